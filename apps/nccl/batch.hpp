@@ -9,11 +9,11 @@
 namespace rondo::nccl {
 
 class comm;
-class reactor;
+class shared_context;
 
 /// A communicator that a batch is to make.
 struct birth {
-  std::shared_ptr<reactor> loop;
+  std::shared_ptr<shared_context> loop;
   std::shared_ptr<comm> made;
   /// Starts its formation.
   std::function<void()> begin;

@@ -37,7 +37,7 @@ void await_goodbye(future<void> goodbye, log_level of_failure) {
 }
 
 void comm::form(formation way, const std::shared_ptr<comm>& parent) {
-  const std::shared_ptr<reactor> loop = loop_.lock();
+  const std::shared_ptr<shared_context> loop = loop_.lock();
   if (parent) {
     const std::lock_guard lock(parent->mutex_);
     // An abort that came just now has not seen this child. Dropping `way` ends what it has begun on the parent.
@@ -64,18 +64,18 @@ void comm::conclude(std::exception_ptr thrown, membership result) {
   }
   const std::lock_guard lock(mutex_);
   if (phase_ == phase::settled) return;  // It was given up, and dropping the result tells the other ranks.
-  if (thrown) stillbirth_ = diagnosis_of(thrown);
+  if (thrown) forming_failure_ = diagnosis_of(thrown);
   membership_ = std::move(result);
   phase_ = phase::settled;
   settled_.notify_all();
 }
 
 void comm::give_up_forming() {
-  const std::shared_ptr<reactor> loop = loop_.lock();
+  const std::shared_ptr<shared_context> loop = loop_.lock();
   const std::lock_guard lock(mutex_);
   const phase was = std::exchange(phase_, phase::settled);
   if (was == phase::settled) return;
-  stillbirth_ = {errc::aborted, "the communicator was given up before it had formed"};
+  forming_failure_ = {errc::aborted, "the communicator was given up before it had formed"};
   settled_.notify_all();
   if (loop && was == phase::forming)
     loop->post([self = shared_from_this()](auto) { self->cancel_forming_.emit(asio::cancellation_type::terminal); });
@@ -90,7 +90,7 @@ membership& comm::formed() {
   std::unique_lock lock(mutex_);
   if (phase_ == phase::planned) refuse("the communicator cannot be used until the group that makes it has ended");
   settled_.wait(lock, [this] { return phase_ == phase::settled; });
-  if (stillbirth_) throw error(*stillbirth_);
+  if (forming_failure_) throw error(*forming_failure_);
   return membership_;
 }
 
@@ -104,7 +104,7 @@ communicator& comm::usable() {
 bool comm::poll() {
   std::unique_lock lock(mutex_);
   if (phase_ != phase::settled) return true;
-  if (stillbirth_) throw error(*stillbirth_);
+  if (forming_failure_) throw error(*forming_failure_);
   const std::vector<std::weak_ptr<comm>> children = children_;
   const bool is_revoked = is_revoked_;
   lock.unlock();

@@ -3,7 +3,7 @@
 #include "apps/nccl/forming.hpp"
 #include "apps/nccl/handle_table.hpp"
 #include "apps/nccl/operation.hpp"
-#include "apps/nccl/reactor.hpp"
+#include "apps/nccl/shared_context.hpp"
 #include "apps/nccl/settings.hpp"
 
 #include <boost/asio/cancellation_signal.hpp>
@@ -17,7 +17,7 @@ namespace rondo::nccl {
 /// Any thread may call any function.
 class comm : public std::enable_shared_from_this<comm> {
  public:
-  comm(nccl::settings chosen, std::weak_ptr<reactor> loop) : settings(std::move(chosen)), loop_(std::move(loop)) {}
+  comm(nccl::settings chosen, std::weak_ptr<shared_context> loop) : settings(std::move(chosen)), loop_(std::move(loop)) {}
 
   /// Starts to form. Until it has, `parent` counts as in progress too, and stopping that gives up this.
   void form(formation way, const std::shared_ptr<comm>& parent);
@@ -53,11 +53,11 @@ class comm : public std::enable_shared_from_this<comm> {
   void give_up_forming();
   bool is_forming() const;
 
-  std::weak_ptr<reactor> loop_;
+  std::weak_ptr<shared_context> loop_;
   mutable std::mutex mutex_;
   std::condition_variable settled_;
   phase phase_ = phase::planned;
-  std::optional<failure> stillbirth_;
+  std::optional<failure> forming_failure_;
   membership membership_;
   /// What ended its use, such as "aborted".
   std::string ending_;
@@ -66,7 +66,7 @@ class comm : public std::enable_shared_from_this<comm> {
   bool is_gone_ = false;
   std::atomic<int> calls_at_work_ = 0;
   std::vector<std::weak_ptr<comm>> children_;
-  /// Only the reactor touches it.
+  /// Only handlers touch it.
   boost::asio::cancellation_signal cancel_forming_;
 };
 

@@ -19,19 +19,19 @@ formation move_on(communicator meeting, options base) {
   unique_id::bytes id{};
   if (meeting.rank() == 0) id = reserved.emplace(unique_id::create(base)).to_bytes();
   co_await meeting.async_broadcast(id, 0);
-  const options place = unique_id::from_bytes(id).options_for(meeting.rank(), meeting.size(), base);
+  const options at_venue = unique_id::from_bytes(id).options_for(meeting.rank(), meeting.size(), base);
   co_await meeting.async_close();
-  co_return co_await async_join(co_await asio::this_coro::executor, place);
+  co_return co_await async_join(co_await asio::this_coro::executor, at_venue);
 }
 
-// Other ranks may be meeting at the same place, under another secret. Then these wait their turn.
-formation meet(options place, options base) {
+// Other ranks may be meeting at the same venue, under another secret. Then these wait their turn.
+formation meet(options at_venue, options base) {
   const asio::any_io_executor executor = co_await asio::this_coro::executor;
-  const auto deadline = std::chrono::steady_clock::now() + place.join_timeout;
+  const auto deadline = std::chrono::steady_clock::now() + at_venue.join_timeout;
   communicator meeting;
   for (;;) {
     try {
-      meeting = co_await async_join(executor, place);
+      meeting = co_await async_join(executor, at_venue);
       break;
     } catch (const error& trouble) {
       const bool is_taken = trouble.code() == errc::authentication_failed || trouble.code() == errc::address_in_use;
@@ -48,8 +48,8 @@ formation result_of_split(future<communicator> started) { co_return co_await sta
 }  // namespace
 
 formation join(venue where) {
-  communicator joined = co_await async_join(co_await asio::this_coro::executor, where.place);
-  if (where.is_shared) joined = co_await move_on(std::move(joined), where.place);
+  communicator joined = co_await async_join(co_await asio::this_coro::executor, where.settings);
+  if (where.is_shared) joined = co_await move_on(std::move(joined), where.settings);
   co_return joined;
 }
 
@@ -60,11 +60,11 @@ formation reunite(const membership& old, const std::vector<int>& excluded, optio
     throw error(errc::address_in_use, fmt::format("rank {} could reserve no port for the others to meet at", host));
   }
   const auto gone_below = static_cast<int>(std::ranges::lower_bound(excluded, old.core.rank()) - excluded.begin());
-  options place =
+  options at_venue =
       unique_id::from_bytes(old.meeting_places[host])
           .options_for(old.core.rank() - gone_below, old.core.size() - static_cast<int>(excluded.size()), base);
-  place.secret += fmt::format(" without {}", fmt::join(excluded, ","));
-  return meet(std::move(place), std::move(base));
+  at_venue.secret += fmt::format(" without {}", fmt::join(excluded, ","));
+  return meet(std::move(at_venue), std::move(base));
 }
 
 formation split(communicator& parent, int color, int key) { return result_of_split(parent.async_split(color, key)); }

@@ -1,6 +1,6 @@
 #pragma once
 
-// The ways in which a communicator comes about. They run on the reactor, and terminal cancellation ends them.
+// The ways in which a communicator comes about. They run on the shared context, and terminal cancellation ends them.
 
 #include <rondo/join.hpp>
 

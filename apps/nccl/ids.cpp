@@ -1,7 +1,7 @@
 #include "apps/nccl/ids.hpp"
 
 #include "apps/nccl/log.hpp"
-#include "apps/nccl/per_process.hpp"
+#include "runtime/os/per_process.hpp"
 #include "apps/nccl/settings.hpp"
 #include "apps/nccl/status.hpp"
 
@@ -65,7 +65,7 @@ ncclUniqueId make_id() {
   } else {
     unique_id made = unique_id::create(chosen);
     id = std::bit_cast<ncclUniqueId>(made.to_bytes());
-    per_process<reservations>().keep(std::move(made));
+    detail::per_process<reservations>().keep(std::move(made));
   }
   return id;
 }
@@ -80,7 +80,7 @@ venue venue_of(const ncclUniqueId& id, int rank, int size, options base) {
   }
   const unique_id parsed = unique_id::from_bytes(std::bit_cast<unique_id::bytes>(id));
   return {parsed.options_for(rank, size, std::move(base)), false,
-          rank == 0 ? per_process<reservations>().take(parsed) : std::nullopt};
+          rank == 0 ? detail::per_process<reservations>().take(parsed) : std::nullopt};
 }
 
 }  // namespace rondo::nccl

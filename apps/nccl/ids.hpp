@@ -11,7 +11,7 @@ ncclUniqueId make_id();
 
 /// Where the ranks that hold an id come together.
 struct venue {
-  options place;
+  options settings;
   /// Whether later communicators will come there too, so that this one must not stay.
   bool is_shared = false;
   /// Keeps the port free, if this process made the id.

@@ -1,6 +1,6 @@
 #include "apps/nccl/log.hpp"
 
-#include "apps/nccl/per_process.hpp"
+#include "runtime/os/per_process.hpp"
 
 #include <boost/algorithm/string/case_conv.hpp>
 #include <boost/algorithm/string/replace.hpp>
@@ -88,17 +88,17 @@ std::string variable(const char* name) {
 }
 
 void log(log_level level, std::string_view message) {
-  auto& target = per_process<debug_log>();
+  auto& target = detail::per_process<debug_log>();
   if (level >= target.level().value_or(log_level::off)) target.write(level, message);
 }
 
 void direct_log(options& settings) {
-  const std::optional<log_level> level = per_process<debug_log>().level();
+  const std::optional<log_level> level = detail::per_process<debug_log>().level();
   if (!level) return;
   settings.log_level = *level;
-  settings.log_sink = [](log_level each, std::string_view message) { per_process<debug_log>().write(each, message); };
+  settings.log_sink = [](log_level each, std::string_view message) { detail::per_process<debug_log>().write(each, message); };
 }
 
-void reload_log() { per_process<debug_log>().forget_settings(); }
+void reload_log() { detail::per_process<debug_log>().forget_settings(); }
 
 }  // namespace rondo::nccl

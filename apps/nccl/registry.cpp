@@ -1,6 +1,6 @@
 #include "apps/nccl/registry.hpp"
 
-#include "apps/nccl/per_process.hpp"
+#include "runtime/os/per_process.hpp"
 #include "apps/nccl/status.hpp"
 
 #include <openssl/crypto.h>
@@ -19,7 +19,7 @@ struct registry {
 
 // Without a goodbye, ranks that are still at their last operation would take the exit for a death.
 void close_all_at_exit() noexcept try {
-  const std::vector<holding> left = per_process<registry>().comms.all();
+  const std::vector<holding> left = detail::per_process<registry>().comms.all();
   std::vector<future<void>> goodbyes;
   goodbyes.reserve(left.size());
   for (const holding& each : left) goodbyes.push_back(each.held->start_leaving("left open at exit"));
@@ -43,15 +43,15 @@ ncclComm_t publish(holding made) {
     ::OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, nullptr);
     return std::atexit(close_all_at_exit);
   }();
-  return as_pointer<ncclComm_t>(per_process<registry>().comms.add(std::move(made)));
+  return as_pointer<ncclComm_t>(detail::per_process<registry>().comms.add(std::move(made)));
 }
 
 std::shared_ptr<comm> lookup(ncclComm_t handle) {
-  return checked(handle, per_process<registry>().comms.find(as_number(handle))).held;
+  return checked(handle, detail::per_process<registry>().comms.find(as_number(handle))).held;
 }
 
 holding withdraw(ncclComm_t handle) { return checked(handle, take(handle)); }
 
-std::optional<holding> take(ncclComm_t handle) { return per_process<registry>().comms.take(as_number(handle)); }
+std::optional<holding> take(ncclComm_t handle) { return detail::per_process<registry>().comms.take(as_number(handle)); }
 
 }  // namespace rondo::nccl

@@ -8,7 +8,7 @@ namespace rondo::nccl {
 
 /// What a handle keeps alive.
 struct holding {
-  std::shared_ptr<reactor> loop;
+  std::shared_ptr<shared_context> loop;
   std::shared_ptr<comm> held;
 };
 

@@ -1,7 +1,7 @@
 #include "apps/nccl/status.hpp"
 
 #include "apps/nccl/log.hpp"
-#include "apps/nccl/per_process.hpp"
+#include "runtime/os/per_process.hpp"
 
 #include <array>
 #include <mutex>
@@ -17,7 +17,7 @@ struct latest_error {
 void record(std::string_view function, std::string_view what) {
   std::string message = fmt::format("{}: {}", function, what);
   log(log_level::warn, message);
-  auto& latest = per_process<latest_error>();
+  auto& latest = detail::per_process<latest_error>();
   const std::lock_guard lock(latest.mutex);
   latest.message = std::move(message);
 }
@@ -69,7 +69,7 @@ ncclResult_t report_exception(std::string_view function) noexcept try {
 const char* last_error() {
   // An array needs no destructor, so this still works while the process exits.
   thread_local std::array<char, 2048> copy;
-  auto& latest = per_process<latest_error>();
+  auto& latest = detail::per_process<latest_error>();
   const std::lock_guard lock(latest.mutex);
   copy.at(latest.message.copy(copy.data(), copy.size() - 1)) = '\0';
   return copy.data();

@@ -17,8 +17,8 @@ bool implements(algorithm method, collective kind) noexcept {
   return false;
 }
 
-plan make_plan(algorithm method, const problem& task, const topology& layout, int rank, std::uint64_t chunk) {
-  plan_builder builder(task, layout, rank, chunk);
+plan make_plan(algorithm method, const problem& shape, const topology& layout, int rank, std::uint64_t chunk) {
+  plan_builder builder(shape, layout, rank, chunk);
   // For a lone rank one-shot is a copy, and the others may assume that there is someone to talk to.
   switch (layout.size() == 1 ? algorithm::one_shot : method) {
     case algorithm::ring: plan_ring(builder); break;

@@ -31,6 +31,6 @@ constexpr bool folds_in_rank_order(algorithm method) noexcept {
   return method == algorithm::one_shot || method == algorithm::two_shot;
 }
 
-plan make_plan(algorithm method, const problem& task, const topology& layout, int rank, std::uint64_t chunk);
+plan make_plan(algorithm method, const problem& shape, const topology& layout, int rank, std::uint64_t chunk);
 
 }  // namespace rondo::detail

@@ -21,7 +21,7 @@ inline std::vector<int> every_rank(const plan_builder& builder) {
 }
 
 /// Reduces `what` of the inputs of `ranks` in one step, in their order. The others must be sending theirs.
-inline void fold_inputs(plan_builder& builder, place to, const std::vector<int>& ranks, slice what) {
+inline void fold_inputs(plan_builder& builder, location to, const std::vector<int>& ranks, slice what) {
   std::vector<operand> operands;
   operands.reserve(ranks.size());
   for (const int rank : ranks) operands.push_back({rank == builder.rank() ? builder.input(what.offset) : peer(rank)});

@@ -13,7 +13,7 @@ namespace rondo::detail {
 void plan_halving_doubling(plan_builder& builder) {
   hypercube cube(builder);
   const slice all = builder.rounds_over_runs(std::clamp(cube.corners(), 4, 64), 2);
-  cube.all_reduce(all, [&](place sum) {
+  cube.all_reduce(all, [&](location sum) {
     struct halves {
       int partner;
       slice kept;

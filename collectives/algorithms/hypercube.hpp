@@ -39,7 +39,7 @@ class hypercube {
   bool is_upper(int bit) const noexcept { return (corner() & bit) != 0; }
 
   /// This corner's sum and that of the corner across `bit`, once all lower bits are summed, in the same order on both.
-  std::vector<operand> operands_across(int bit, place own) const {
+  std::vector<operand> operands_across(int bit, location own) const {
     const operand mine{own, weight(corner(), bit)};
     const operand theirs{peer(rank_across(bit)), weight(corner() ^ bit, bit)};
     return is_upper(bit) ? std::vector{theirs, mine} : std::vector{mine, theirs};

@@ -61,15 +61,15 @@ void plan_among_equals(plan_builder& builder, const std::vector<int>& others) {
 }  // namespace
 
 void plan_one_shot(plan_builder& builder) {
-  const problem& task = builder.problem();
+  const problem& shape = builder.problem();
   builder.rounds_over_blocks(1, 4);
-  if (has_root(task.kind) && builder.rank() != task.root) {
-    const bool from_root = task.kind == collective::broadcast || task.kind == collective::scatter;
-    return from_root ? builder.receive(builder.output(), task.root, builder.whole())
-                     : builder.send(builder.input(), task.root, builder.whole());
+  if (has_root(shape.kind) && builder.rank() != shape.root) {
+    const bool from_root = shape.kind == collective::broadcast || shape.kind == collective::scatter;
+    return from_root ? builder.receive(builder.output(), shape.root, builder.whole())
+                     : builder.send(builder.input(), shape.root, builder.whole());
   }
   const std::vector<int> others = others_among(every_rank(builder), builder.rank());
-  return has_root(task.kind) ? plan_at_root(builder, others) : plan_among_equals(builder, others);
+  return has_root(shape.kind) ? plan_at_root(builder, others) : plan_among_equals(builder, others);
 }
 
 }  // namespace rondo::detail

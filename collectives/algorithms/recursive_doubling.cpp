@@ -11,7 +11,7 @@ void plan_recursive_doubling(plan_builder& builder) {
   builder.rounds_over_blocks(1, 4);
   const slice all = builder.whole();
   hypercube cube(builder);
-  cube.all_reduce(all, [&](place sum) {
+  cube.all_reduce(all, [&](location sum) {
     for (int bit = 1; bit < cube.corners(); bit *= 2) {
       builder.send_copy(sum, cube.rank_across(bit), all);
       builder.reduce(builder.output(), cube.operands_across(bit, sum), all);

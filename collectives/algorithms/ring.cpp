@@ -17,13 +17,13 @@ namespace {
 // While one chunk of a step is being reduced, another is on the wire.
 constexpr std::uint64_t ring_chunks_in_flight = 2;
 
-place within(place buffer, slice block) { return {buffer.where, buffer.at + block.offset}; }
+location within(location buffer, slice block) { return {buffer.where, buffer.at + block.offset}; }
 
 // `partial(step, block)` says where the sum so far goes; that of step N-1 is this rank's result.
 template <class Partial>
-void reduce_around(plan_builder& builder, const ring& circle, place source, std::span<const slice> blocks,
+void reduce_around(plan_builder& builder, const ring& circle, location source, std::span<const slice> blocks,
                    std::span<const std::uint32_t> weights, Partial partial) {
-  place outgoing = within(source, blocks[circle.position(1)]);
+  location outgoing = within(source, blocks[circle.position(1)]);
   std::uint32_t incoming_weight = 0;
   for (int step = 1; step < circle.size(); ++step) {
     builder.send(outgoing, circle.next(), blocks[circle.position(step)]);
@@ -36,8 +36,8 @@ void reduce_around(plan_builder& builder, const ring& circle, place source, std:
   }
 }
 
-void gather_around(plan_builder& builder, const ring& circle, place own, std::span<const slice> blocks) {
-  place outgoing = own;
+void gather_around(plan_builder& builder, const ring& circle, location own, std::span<const slice> blocks) {
+  location outgoing = own;
   for (int step = 1; step < circle.size(); ++step) {
     builder.send(outgoing, circle.next(), blocks[circle.position(step - 1)]);
     const slice block = blocks[circle.position(step)];
@@ -67,7 +67,7 @@ void chain_broadcast(plan_builder& builder, const ring& chain) {
 void chain_reduce(plan_builder& builder, const ring& chain) {
   const slice all = builder.whole();
   const auto behind = static_cast<std::uint32_t>(chain.size() - 1 - chain.position());
-  place sum = builder.input();
+  location sum = builder.input();
   if (behind > 0) {
     sum = chain.position() == 0 ? builder.output() : builder.scratch(all.length);
     builder.reduce(sum, {{builder.input()}, {peer(chain.next()), behind}}, all);
@@ -77,7 +77,7 @@ void chain_reduce(plan_builder& builder, const ring& chain) {
 
 }  // namespace
 
-void ring_all_reduce(plan_builder& builder, const ring& circle, place source, std::span<const slice> blocks,
+void ring_all_reduce(plan_builder& builder, const ring& circle, location source, std::span<const slice> blocks,
                      std::span<const std::uint32_t> weights) {
   reduce_around(builder, circle, source, blocks, weights,
                 [&](int, slice block) { return builder.output(block.offset); });

@@ -25,7 +25,7 @@ class ring {
 
 /// Reduces `blocks`, one for each position, from `source` into the output of every rank in `circle`.
 /// The rank at position `p` contributes for `weights[p]` ranks.
-void ring_all_reduce(plan_builder& builder, const ring& circle, place source, std::span<const slice> blocks,
+void ring_all_reduce(plan_builder& builder, const ring& circle, location source, std::span<const slice> blocks,
                      std::span<const std::uint32_t> weights);
 
 }  // namespace rondo::detail

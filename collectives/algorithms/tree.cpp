@@ -43,7 +43,7 @@ void plan_tree(plan_builder& builder) {
   builder.rounds_over_blocks(1, kind == collective::all_reduce ? 4 * std::bit_width(order.size()) : 4);
   const slice all = builder.whole();
 
-  place data = builder.input();
+  location data = builder.input();
   if (reduces(kind) && !node.children.empty()) {
     std::vector<operand> operands{{data}};
     operands.insert(operands.end(), node.children.begin(), node.children.end());

@@ -9,7 +9,7 @@
 namespace rondo::detail {
 namespace {
 
-void all_reduce_between_hosts(plan_builder& builder, int stripe_number, slice stripe, place source) {
+void all_reduce_between_hosts(plan_builder& builder, int stripe_number, slice stripe, location source) {
   const std::vector<std::vector<int>>& hosts = builder.topology().hosts();
   std::vector<int> owners;
   std::vector<slice> blocks;

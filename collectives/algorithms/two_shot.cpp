@@ -8,15 +8,15 @@
 namespace rondo::detail {
 
 void plan_two_shot(plan_builder& builder) {
-  const problem& task = builder.problem();
-  const auto needs_result = [&](int rank) { return task.kind == collective::all_reduce || rank == task.root; };
+  const problem& shape = builder.problem();
+  const auto needs_result = [&](int rank) { return shape.kind == collective::all_reduce || rank == shape.root; };
   const auto share_of = [&](int rank) { return builder.share(rank, builder.size()); };
   const std::vector<int> others = others_among(every_rank(builder), builder.rank());
   builder.rounds_over_blocks(2, 2);
 
   for (const int other : others) builder.send(builder.input(share_of(other).offset), other, share_of(other));
   const slice own = share_of(builder.rank());
-  const place result = needs_result(builder.rank()) ? builder.output(own.offset) : builder.scratch(own.length);
+  const location result = needs_result(builder.rank()) ? builder.output(own.offset) : builder.scratch(own.length);
   fold_inputs(builder, result, every_rank(builder), own);
 
   for (const int other : others) {

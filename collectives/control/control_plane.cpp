@@ -20,8 +20,8 @@ std::vector<int> control_neighbours(int rank, int size) {
   return {found.begin(), found.end()};
 }
 
-control_plane::control_plane(int rank, int size, link_table& links, const verdicts& words)
-    : rank_(rank), size_(size), links_(links), words_(words), ledger_(rank), census_(rank, size) {}
+control_plane::control_plane(int rank, int size, link_table& links, const verdicts& wording)
+    : rank_(rank), size_(size), links_(links), verdicts_(wording), ledger_(rank), census_(rank, size) {}
 
 void control_plane::add_neighbour(int peer, bool mends) {
   const message_channel<control_message> channel(*links_.find({peer, lane::control}));
@@ -86,7 +86,7 @@ bool control_plane::read_from(int peer, neighbour& from, time_point now) {
     return true;
   } catch (const error& trouble) {
     if (said_goodbye_ || !from.has_spoken) return false;
-    throw reported_failure{words_.vanished(peer, trouble.failure())};
+    throw reported_failure{verdicts_.vanished(peer, trouble.failure())};
   }
 }
 
@@ -145,8 +145,8 @@ void control_plane::tell_all() {
   for (auto& [peer, to] : neighbours_) tell(to);
 }
 
-void control_plane::record(const signature& call) {
-  ledger_.record(call);
+void control_plane::record(const signature& call, std::size_t unfinished) {
+  ledger_.record(call, unfinished);
   if (first_to_leave_) check_departures();
 }
 
@@ -159,7 +159,7 @@ void control_plane::check_departures() {
     return true;
   });
   if (first_to_leave_ && calls() > first_to_leave_->calls) {
-    throw reported_failure{words_.left_early(first_to_leave_->rank, first_to_leave_->calls)};
+    throw reported_failure{verdicts_.left_early(first_to_leave_->rank, first_to_leave_->calls)};
   }
 }
 

@@ -21,7 +21,7 @@ class control_plane {
     failure diagnosis;
   };
 
-  control_plane(int rank, int size, link_table& links, const verdicts& words);
+  control_plane(int rank, int size, link_table& links, const verdicts& wording);
 
   /// A control link has opened. One that `mends` the graph proves nothing by ending until its peer has spoken on it.
   void add_neighbour(int peer, bool mends);
@@ -35,7 +35,10 @@ class control_plane {
 
   int rank() const noexcept { return rank_; }
   std::uint64_t calls() const noexcept { return ledger_.calls(); }
-  void record(const signature& call);
+  /// As `ledger::record`.
+  void record(const signature& call, std::size_t unfinished);
+  /// Whether the next call can be recorded without throwing: no rank has left, or has said what it called that far.
+  bool is_quiet() const noexcept { return !first_to_leave_ && !ledger_.expects_calls(); }
 
   /// Has every rank compare its call with this one.
   void compare_everywhere(const claim& call);
@@ -72,7 +75,7 @@ class control_plane {
   int rank_;
   int size_;
   link_table& links_;
-  const verdicts& words_;
+  const verdicts& verdicts_;
   ledger ledger_;
   census census_;
   std::map<int, neighbour> neighbours_;

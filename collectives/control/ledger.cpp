@@ -15,11 +15,25 @@ void require_same(const claim& ours, const claim& theirs) {
 
 }  // namespace
 
-void ledger::record(const signature& call) {
-  recent_[calls_++ % memory] = call;
+void ledger::record(const signature& call, std::size_t unfinished) {
+  if (unfinished + memory >= recent_.size()) grow();
+  const bool is_claimed = expects_calls();
+  recent_[index_of(calls_++)] = call;
   for (const std::uint64_t word : std::bit_cast<std::array<std::uint64_t, 4>>(call)) digest_ = digest(digest_, word);
-  if (claims_.empty() || claims_.rbegin()->first < calls_ - 1) return;
+  if (!is_claimed) return;
   if (const auto found = claims_.find(calls_ - 1); found != claims_.end()) compare(found->second);
+}
+
+void ledger::grow() {
+  first_known_ = first_known();
+  std::vector<signature> larger(2 * recent_.size());
+  for (std::uint64_t number = first_known_; number < calls_; ++number)
+    larger[number % larger.size()] = recent_[index_of(number)];
+  recent_ = std::move(larger);
+}
+
+std::uint64_t ledger::first_known() const noexcept {
+  return std::max(first_known_, calls_ - std::min<std::uint64_t>(calls_, recent_.size()));
 }
 
 bool ledger::consider(const claim& theirs) {
@@ -28,13 +42,14 @@ bool ledger::consider(const claim& theirs) {
   if (claims_.size() == memory && theirs.number < claims_.begin()->first) return false;
   const auto [known, is_new] = claims_.try_emplace(theirs.number, theirs);
   require_same(known->second, theirs);
+  claimed_until_ = std::max(claimed_until_, theirs.number + 1);
   if (claims_.size() > memory) claims_.erase(claims_.begin());
   return is_new;
 }
 
 void ledger::compare(const claim& theirs) const {
-  if (theirs.number >= calls_ || calls_ - theirs.number > memory) return;
-  require_same({theirs.number, recent_[theirs.number % memory], rank_}, theirs);
+  if (theirs.number >= calls_ || theirs.number < first_known()) return;
+  require_same({theirs.number, recent_[index_of(theirs.number)], rank_}, theirs);
 }
 
 bool ledger::agrees_with(int rank, const goodbye& theirs) const {
@@ -51,7 +66,7 @@ bool ledger::agrees_with(int rank, const goodbye& theirs) const {
 goodbye ledger::summary() const {
   goodbye result{calls_, digest_};
   for (std::uint64_t number = calls_ - std::min<std::uint64_t>(calls_, memory); number < calls_; ++number) {
-    result.recent.push_back({number, recent_[number % memory], rank_});
+    result.recent.push_back({number, recent_[index_of(number)], rank_});
   }
   return result;
 }

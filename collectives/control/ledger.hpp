@@ -15,7 +15,10 @@ class ledger {
 
   std::uint64_t calls() const noexcept { return calls_; }
 
-  void record(const signature& call);
+  /// `unfinished` is how many earlier calls are outstanding. Those are remembered however many they are.
+  void record(const signature& call, std::size_t unfinished);
+  /// Whether a claim is waiting for a call that this rank has yet to make.
+  bool expects_calls() const noexcept { return calls_ < claimed_until_; }
 
   /// Compares now, or when this rank gets that far. True if no claim for that operation was known.
   bool consider(const claim& theirs);
@@ -29,11 +32,17 @@ class ledger {
   static constexpr std::size_t memory = 64;
 
   void compare(const claim& theirs) const;
+  void grow();
+  std::size_t index_of(std::uint64_t number) const noexcept { return number & (recent_.size() - 1); }
+  std::uint64_t first_known() const noexcept;
 
   int rank_;
   std::uint64_t calls_ = 0;
   std::uint64_t digest_ = 0;
-  std::array<signature, memory> recent_{};
+  /// The latest calls, from `first_known_` on, by the low bits of their numbers.
+  std::vector<signature> recent_ = std::vector<signature>(2 * memory);
+  std::uint64_t first_known_ = 0;
+  std::uint64_t claimed_until_ = 0;
   std::map<std::uint64_t, claim> claims_;
 };
 

@@ -7,13 +7,6 @@
 
 namespace rondo::detail {
 
-/// What `rank` called as its operation `number`.
-struct claim {
-  std::uint64_t number = 0;
-  signature call;
-  std::int64_t rank = 0;
-};
-
 /// A rank's answer to a census.
 struct attendance {
   /// The `round` of a rank that has closed, for which its neighbours answer.

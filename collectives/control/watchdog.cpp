@@ -22,11 +22,15 @@ time_point next_report(const operation& op) {
 
 }  // namespace
 
-watchdog::watchdog(engine& collectives, mailbox& messages, control_plane& control, const verdicts& words, logger log)
-    : collectives_(collectives), messages_(messages), control_(control), words_(words), log_(std::move(log)) {}
+watchdog::watchdog(const engine& collectives, control_plane& control, const verdicts& wording, logger log)
+    : collectives_(collectives), control_(control), verdicts_(wording), log_(std::move(log)) {}
 
-time_point watchdog::first_review(const operation& op) noexcept {
-  return std::min(op.started + stall_time, next_report(op) - time_to_answer(op));
+time_point watchdog::watch(operation& op) noexcept {
+  op.watch = {};
+  op.review_at = next_report(op) - time_to_answer(op);
+  // Most operations have the same timeout, and so belong at the end.
+  agenda_.insert(agenda_.end(), op);
+  return std::min(op.started + stall_time, op.review_at);
 }
 
 void watchdog::suspect(link_fault fault, time_point now) {
@@ -40,46 +44,60 @@ void watchdog::suspect(disagreement symptom, time_point now) {
 
 time_point watchdog::review(time_point now) {
   if (symptom_) return review_symptom(now);
-  time_point next = suspect_ ? review_suspect(*suspect_, now) : review_stall(now);
-  std::uint32_t census = 0;
-  const auto review_one = [&](operation& op) { next = std::min(next, review_deadline(op, now, census)); };
-  std::ranges::for_each(collectives_.operations(), review_one);
-  messages_.for_each(review_one);
-  return next;
+  const time_point next = suspect_ ? review_suspect(*suspect_, now) : review_stall(now);
+  return std::min(next, review_deadlines(now));
 }
 
 time_point watchdog::review_suspect(const suspicion& open, time_point now) const {
   // A shortage of descriptors or memory is this rank's own.
   if (const auto& [peer, cause] = open.fault; cause.code == errc::limit_reached) {
     throw control_plane::reported_failure{
-        words_.own(cause.code, fmt::format("cannot talk to {}: {}", words_.name(peer), cause.message))};
+        verdicts_.own(cause.code, fmt::format("cannot talk to {}: {}", verdicts_.name(peer), cause.message))};
   }
   const attendance& answer = control_.roll().answer_of(open.fault.peer);
   if (answer.round == attendance::departed) {
-    throw control_plane::reported_failure{words_.left_early(open.fault.peer, answer.calls)};
+    throw control_plane::reported_failure{verdicts_.left_early(open.fault.peer, answer.calls)};
   }
   if (now < open.verdict_at) return open.verdict_at;
-  throw control_plane::reported_failure{words_.link_lost(open.fault, answer.round >= open.census)};
+  throw control_plane::reported_failure{verdicts_.link_lost(open.fault, answer.round >= open.census)};
 }
 
 time_point watchdog::review_symptom(time_point now) {
-  const operation& ours = collectives_.operations().front();
-  const signature& theirs = *symptom_->out_of_step;
-  const auto lag = static_cast<std::int32_t>(ours.call.number - theirs.number);
-  control_.compare_everywhere(lag > 0 ? claim{ours.number - lag, theirs, symptom_->other_rank}
-                                      : claim{ours.number, ours.call, control_.rank()});
+  control_.compare_everywhere(*symptom_->to_compare);
   if (now < symptom_stands_at_) return symptom_stands_at_;
-  throw control_plane::reported_failure{words_.mismatch(*symptom_)};
+  throw control_plane::reported_failure{verdicts_.mismatch(*symptom_)};
 }
 
 // Ranks that disagree may be waiting on different peers, and then no message would ever show it.
 time_point watchdog::review_stall(time_point now) {
   if (collectives_.operations().empty()) return never;
   const operation& running = collectives_.operations().front();
-  if (now < running.started + stall_time) return running.started + stall_time;
-  if (running.number >= compared_until_) control_.compare_everywhere({running.number, running.call, control_.rank()});
-  compared_until_ = running.number + 1;
+  if (running.number >= compared_until_) {
+    // Where many are outstanding, each may be old by the time that it is the first, with nothing wrong.
+    const time_point due = std::max(running.started + stall_time, next_comparison_);
+    if (now < due) return due;
+    control_.compare_everywhere({running.number, running.call, control_.rank()});
+    compared_until_ = running.number + 1;
+    next_comparison_ = now + stall_time;
+  }
   return collectives_.operations().size() > 1 ? now + stall_time : never;
+}
+
+time_point watchdog::review_deadlines(time_point now) {
+  time_point next = never;
+  std::uint32_t census = 0;
+  auto each = agenda_.begin();
+  while (each != agenda_.end() && each->review_at <= now) {
+    operation& op = *each++;
+    const time_point again = review_deadline(op, now, census);
+    next = std::min(next, again);
+    // One that only waits for answers stays due, since the last of them may come at any moment.
+    if (op.watch.census != 0 && now >= next_report(op)) continue;
+    op.watched.unlink();
+    op.review_at = std::max(again, now + clock::duration(1));
+    agenda_.insert(op);
+  }
+  return each == agenda_.end() ? next : std::min(next, each->review_at);
 }
 
 // The census starts ahead of the warning and of the deadline, so that its answers are there in time.
@@ -94,17 +112,19 @@ time_point watchdog::review_deadline(operation& op, time_point now, std::uint32_
   if (now < due) return due;
   if (now < op.watch.answers_due && !control_.roll().is_complete(op.watch.census)) return op.watch.answers_due;
 
-  // Collectives run in order, so a later one is held up by whatever holds up the first.
-  const bool is_collective = op.type == operation_type::collective;
-  failure diagnosis =
-      words_.held_up(is_collective ? collectives_.operations().front() : op, now - op.started, control_.roll(),
-                     op.watch.census, is_collective ? collectives_.awaited_peer() : op.peer());
+  const auto diagnose = [&] {
+    // Collectives finish in order, so a later one is held up by whatever holds up the first.
+    const bool is_collective = op.type == operation_type::collective;
+    return verdicts_.held_up(is_collective ? collectives_.operations().front() : op, now - op.started, control_.roll(),
+                             op.watch.census, is_collective ? collectives_.awaited_peer() : op.peer());
+  };
   if (op.watch.warned) {
+    failure diagnosis = diagnose();
     diagnosis.message.insert(0, "the deadline passed: ");
     throw control_plane::reported_failure{std::move(diagnosis)};
   }
   if (now >= quiet_until_) {
-    log_.warn("{}", diagnosis.message);
+    log_.warn("{}", diagnose().message);
     quiet_until_ = now + ((due - op.started) / 2);
   }
   op.watch = {.warned = true};

@@ -2,8 +2,9 @@
 
 #include "collectives/control/control_plane.hpp"
 #include "collectives/engine/engine.hpp"
-#include "collectives/engine/mailbox.hpp"
 #include "runtime/log/logger.hpp"
+
+#include <boost/intrusive/set.hpp>
 
 namespace rondo::detail {
 
@@ -11,10 +12,10 @@ namespace rondo::detail {
 /// throws the `reported_failure` that says who is to blame.
 class watchdog {
  public:
-  watchdog(engine& collectives, mailbox& messages, control_plane& control, const verdicts& words, logger log);
+  watchdog(const engine& collectives, control_plane& control, const verdicts& wording, logger log);
 
-  /// When a new operation first needs looking at.
-  static time_point first_review(const operation& op) noexcept;
+  /// Watches `op` until its `watched` hook is unlinked. Returns when it first needs looking at.
+  time_point watch(operation& op) noexcept;
 
   /// A peer that fails also ends its links, so its own account of why gets some time to arrive.
   void suspect(link_fault fault, time_point now);
@@ -36,18 +37,28 @@ class watchdog {
   time_point review_suspect(const suspicion& open, time_point now) const;
   time_point review_symptom(time_point now);
   time_point review_stall(time_point now);
+  time_point review_deadlines(time_point now);
   time_point review_deadline(operation& op, time_point now, std::uint32_t& census);
 
-  engine& collectives_;
-  mailbox& messages_;
+  struct review_time {
+    using type = time_point;
+    const time_point& operator()(const operation& op) const noexcept { return op.review_at; }
+  };
+  using agenda = boost::intrusive::multiset<
+      operation, boost::intrusive::member_hook<operation, decltype(operation::watched), &operation::watched>,
+      boost::intrusive::key_of_value<review_time>, boost::intrusive::constant_time_size<false>>;
+
+  const engine& collectives_;
   control_plane& control_;
-  const verdicts& words_;
+  const verdicts& verdicts_;
   logger log_;
+  agenda agenda_;
   std::optional<suspicion> suspect_;
   std::optional<disagreement> symptom_;
   time_point symptom_stands_at_;
   /// The collectives before this one need no comparing.
   std::uint64_t compared_until_ = 0;
+  time_point next_comparison_;
   time_point quiet_until_;
 };
 

@@ -1,79 +1,66 @@
 #pragma once
 
-#include <rondo/stats.hpp>
-
-#include "collectives/engine/operation.hpp"
-#include "collectives/plan/schedule_cursor.hpp"
-#include "runtime/os/mapping.hpp"
+#include "collectives/engine/run.hpp"
 
 namespace rondo::detail {
 
-/// Runs any plan on any links, one collective after another. It never blocks, and knows nothing of Asio.
+/// Runs any plans on any links: a window of collectives at once, which begin and finish in the order of their numbers.
+/// It never blocks, and knows nothing of Asio.
 class engine {
  public:
-  engine(int rank, routes& links, reducer& host_arithmetic, std::span<peer_stats> peers);
+  engine(int rank, routes& links, statistics& counts, std::size_t largest_message);
 
-  /// `op` must have its `work` and its whole signature.
-  void submit(operation& op) { queue_.push_back(op); }
+  /// `op` must have its `work` and its whole signature, and the number after the last one's.
+  void submit(operation& op);
+
+  /// Whether a `straight_run` may be tried: nothing is running, and no message of a later collective has been seen.
+  bool is_clear() const noexcept { return queue_.empty() && shared_.watched.empty(); }
+  /// True if the collective has finished. If not, it must be the next to be submitted, and goes on where it stopped.
+  bool try_straight(const straight_run& prepared, const straight_run::arguments& given) noexcept;
+  /// The buffer of all barriers. Nobody reads their results.
+  std::byte* barrier_token() noexcept { return &token_; }
 
   /// Does a bounded amount of work, moves what it finishes to `finished`, and says whether anything happened.
   /// Throws `link_fault`, `disagreement`, `device_fault`, or what a user's reduction threw.
   bool poll(operation_list& finished);
 
+  /// Oldest first.
   operation_list& operations() noexcept { return queue_; }
   const operation_list& operations() const noexcept { return queue_; }
+  /// Whether all operations but the newest have begun, so that a poll may begin that too.
+  bool is_keeping_up() const noexcept { return queue_.size() <= shared_.window.size() + 1; }
 
-  /// A peer that the last poll found no message from, or else no room at; or -1.
-  int awaited_peer() const noexcept { return awaited_sender_ >= 0 ? awaited_sender_ : awaited_receiver_; }
+  /// A peer that the oldest collective last found no message from, or else no room at; or -1.
+  int awaited_peer() const noexcept;
 
   /// Stops touching buffers, and leaves the operations for the caller to take.
   void quiesce() noexcept;
 
  private:
-  enum class stage : std::uint8_t { packing, running, unpacking };
+  void begin_runs();
+  bool may_begin(const operation& op);
+  void poll_links();
+  void advance_runs();
+  void finish_runs(operation_list& finished);
+  [[noreturn]] void raise_mismatch(const stray_message& stray) const;
+  run& run_of(std::uint64_t number) const noexcept { return *runs_[number % window_size]; }
 
-  bool begin(operation& op);
-  std::byte* scratch_for(const operation& op, std::size_t bytes);
-  void start_moving_parts(stage next);
-  bool run();
-  bool advance(std::size_t queue);
-  bool skip(std::size_t queue, std::uint32_t number);
-  bool send(std::size_t queue, std::uint32_t number);
-  bool retire_sends(std::size_t queue, link& to);
-  bool receive(std::size_t queue, std::uint32_t number);
-  bool compute(std::size_t queue, std::uint32_t number);
-  void release_operands(std::uint32_t number);
-  bool retire_jobs();
-
-  bool on_device() const noexcept { return current_->where == memory::device; }
-  link* link_to(int peer) {
-    return blaming(peer, [&] { return links_.use({peer, lane::collective}, current_->where); });
-  }
-  link* arrival_from(int peer, const step& action, std::size_t bytes);
-  signature signature_for(const step& action) const noexcept;
-  std::size_t bytes_in(const step& action, std::uint64_t round) const noexcept;
-  std::byte* address(place location, std::uint64_t round) const noexcept;
-
-  int rank_;
-  routes& links_;
-  reducer& host_reducer_;
-  std::span<peer_stats> peers_;
+  run::commons shared_;
   operation_list queue_;
-  mapping scratch_;
+  /// The first in `queue_` that has not begun.
+  operation* next_ = nullptr;
+  /// It waits until the collectives before this number have finished. Empty until it has been looked at.
+  std::optional<std::uint64_t> next_waits_for_;
 
-  const operation* current_ = nullptr;
-  stage stage_ = stage::running;
-  reducer* reducer_ = nullptr;
-  const schedule* work_ = nullptr;
-  std::array<std::byte*, 3> buffers_{};
-  schedule_cursor cursor_;
-  std::size_t next_queue_ = 0;
-  std::size_t bytes_moved_ = 0;
-  int awaited_sender_ = -1;
-  int awaited_receiver_ = -1;
-  std::vector<fold_operand> operands_;
-  /// The steps whose jobs the reducer has not finished, oldest first.
-  std::vector<std::uint32_t> computing_;
+  std::array<std::unique_ptr<run>, window_size> runs_;
+  std::vector<std::unique_ptr<run>> spare_runs_;
+  std::size_t scratch_in_use_ = 0;
+  std::size_t queues_in_use_ = 0;
+
+  head_start head_start_;
+  /// What the last straight run threw. The next poll throws it again, once there is an operation to fail.
+  std::exception_ptr straight_fault_;
+  std::byte token_{};
 };
 
 }  // namespace rondo::detail

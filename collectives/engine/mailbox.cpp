@@ -9,8 +9,14 @@
 namespace rondo::detail {
 namespace {
 
+void append(operation_list& to, operation& op) {
+  to.push_back(op);
+  op.list = &to;
+}
+
 void move_between(operation_list& from, operation_list& to, operation& op) {
-  to.splice(to.end(), from, from.iterator_to(op));
+  from.erase(from.iterator_to(op));
+  append(to, op);
 }
 
 std::string describe_transfer(bool sends, std::uint64_t count, dtype type, int peer, std::uint64_t tag) {
@@ -21,18 +27,14 @@ std::string describe_transfer(bool sends, std::uint64_t count, dtype type, int p
 // Operations with one key match in order.
 auto key_of(const operation& op) { return std::tuple(op.type, op.peer(), op.call.tag); }
 
-bool holds(const operation_list& list, const operation& op) {
-  return std::ranges::any_of(list, [&](const operation& each) { return &each == &op; });
-}
-
-// Turns a small operation on device memory into one on its parcel.
+// Turns a small operation on device memory into one on its copy in host memory.
 void move_to_host(operation& op, accelerator& device) {
   op.where = memory::host;
-  op.parcel.resize(op.bytes());
+  op.host_copy.resize(op.bytes());
   if (op.type == operation_type::send) {
-    op.awaited = device.copy(op.parcel.data(), {std::exchange(op.input, op.parcel.data()), op.bytes()});
+    op.awaited = device.copy(op.host_copy.data(), {std::exchange(op.input, op.host_copy.data()), op.bytes()});
   } else {
-    op.parcel_destination = std::exchange(op.output, op.parcel.data());
+    op.device_output = std::exchange(op.output, op.host_copy.data());
   }
 }
 
@@ -43,21 +45,21 @@ void move_to_host(operation& op, accelerator& device) {
 }  // namespace
 
 std::string describe_message(const operation& op) {
-  return describe_transfer(op.type == operation_type::send, op.task.count, op.call.type, op.peer(), op.call.tag);
+  return describe_transfer(op.type == operation_type::send, op.shape.count, op.call.type, op.peer(), op.call.tag);
 }
 
-mailbox::mailbox(int rank, routes& links, std::span<peer_stats> peers, std::size_t largest_message)
-    : rank_(rank), links_(links), peers_(peers), largest_message_(largest_message) {}
+mailbox::mailbox(int rank, routes& links, statistics& counts, std::size_t largest_message)
+    : rank_(rank), links_(links), counts_(counts), largest_message_(largest_message) {}
 
 mailbox::header mailbox::header_for(const operation& op, purpose kind) {
-  return {op.call.tag, op.task.count, op.number, op.call.element_size, kind, static_cast<std::uint16_t>(op.call.type)};
+  return {op.call.tag, op.shape.count, op.number, op.call.element_size, kind, static_cast<std::uint16_t>(op.call.type)};
 }
 
 void mailbox::submit(operation& op, operation_list& finished) {
   finished_ = &finished;
   ++outstanding_;
-  op.parcel_destination = nullptr;
-  if (op.where == memory::device || !held_.empty()) return held_.push_back(op);
+  op.device_output = nullptr;
+  if (op.where == memory::device || !held_.empty()) return append(held_, op);
   enter(op);
 }
 
@@ -92,11 +94,11 @@ void mailbox::enter(operation& op) {
   correspondent& with = correspondents_[op.peer()];
   if (op.type == operation_type::send) {
     op.number = ++transfers_;
-    with.unsent.push_back(op);
+    append(with.unsent, op);
     if (op.peer() == rank_) send_to_self(with, op);
     return;
   }
-  with.posted.push_back(op);
+  append(with.posted, op);
   const auto early = std::ranges::find(with.unmatched, op.call.tag, [](const auto& kept) { return kept.head.tag; });
   if (early == with.unmatched.end()) return;
   match(op.peer(), with, op, early->head, early->payload);
@@ -153,7 +155,7 @@ bool mailbox::push_one(int peer, correspondent& with) {
     const lending mode = kind == purpose::data ? lending::allowed : lending::forbidden;
     if (!link_to(peer, op.where)->try_send(std::bit_cast<label>(header_for(op, kind)), payload, mode)) return false;
     op.bytes_done += bytes;
-    peers_[peer].bytes_sent += bytes;
+    counts_.with(peer).bytes_sent += bytes;
     with.in_flight.push_back(next == &with.flushing ? &op : nullptr);
     if (next != nullptr) move_between(from, *next, op);
     return true;
@@ -189,7 +191,7 @@ bool mailbox::pull(int peer, correspondent& with, link& from) {
   } else {
     deliver(peer, with, head, {payload, next->size});
   }
-  peers_[peer].bytes_received += next->size;
+  counts_.with(peer).bytes_received += next->size;
   blaming(peer, [&] { from.release(); });
   return true;
 }
@@ -210,7 +212,7 @@ bool mailbox::pull_data(int peer, correspondent& with, const header& head, std::
   });
   if (!taken) return false;
   op.bytes_done += size;
-  peers_[peer].bytes_received += size;
+  counts_.with(peer).bytes_received += size;
   if (op.bytes_done == op.bytes()) finish(with.filling, op);
   return true;
 }
@@ -231,7 +233,7 @@ void mailbox::deliver(int peer, correspondent& with, const header& head, std::sp
 void mailbox::match(int peer, correspondent& with, operation& receive, const header& head,
                     std::span<const std::byte> payload) {
   const auto type = static_cast<dtype>(head.type);
-  if (head.count != receive.task.count || type != receive.call.type || head.element_size != receive.call.element_size) {
+  if (head.count != receive.shape.count || type != receive.call.type || head.element_size != receive.call.element_size) {
     throw disagreement{rank_, describe_message(receive), peer,
                        describe_transfer(true, head.count, type, rank_, head.tag)};
   }
@@ -256,8 +258,8 @@ void mailbox::take_from_self(correspondent& self, operation& receive, operation&
 }
 
 void mailbox::finish(operation_list& from, operation& op) {
-  if (op.parcel_destination != nullptr) {
-    op.awaited = links_.device()->copy(std::exchange(op.parcel_destination, nullptr), op.parcel);
+  if (op.device_output != nullptr) {
+    op.awaited = links_.device()->copy(std::exchange(op.device_output, nullptr), op.host_copy);
   }
   if (op.awaited.is_pending()) return move_between(from, landing_, op);
   move_between(from, *finished_, op);
@@ -266,8 +268,8 @@ void mailbox::finish(operation_list& from, operation& op) {
 
 bool mailbox::withdraw(operation& op) {
   if (op.type != operation_type::receive) return false;
-  operation_list& unmatched = holds(held_, op) ? held_ : correspondents_[op.peer()].posted;
-  if (!holds(unmatched, op)) return false;
+  operation_list& unmatched = op.list == &held_ ? held_ : correspondents_[op.peer()].posted;
+  if (op.list != &unmatched) return false;
   unmatched.erase(unmatched.iterator_to(op));
   --outstanding_;
   return true;

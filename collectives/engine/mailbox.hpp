@@ -1,8 +1,7 @@
 #pragma once
 
-#include <rondo/stats.hpp>
-
 #include "collectives/engine/operation.hpp"
+#include "collectives/engine/statistics.hpp"
 
 #include <algorithm>
 #include <deque>
@@ -20,7 +19,7 @@ class mailbox {
   static constexpr std::size_t largest_eager_message = 8192;
   static constexpr std::size_t most_unmatched_messages = 8192;
 
-  mailbox(int rank, routes& links, std::span<peer_stats> peers, std::size_t largest_message);
+  mailbox(int rank, routes& links, statistics& counts, std::size_t largest_message);
 
   void submit(operation& op, operation_list& finished);
 
@@ -29,14 +28,6 @@ class mailbox {
 
   std::size_t size() const noexcept { return outstanding_; }
   bool empty() const noexcept { return outstanding_ == 0; }
-
-  template <class Visit>
-  void for_each(Visit visit) {
-    for (operation_list* list : {&held_, &landing_}) std::ranges::for_each(*list, visit);
-    for (auto& [peer, with] : correspondents_) {
-      for (operation_list* list : with.lists()) std::ranges::for_each(*list, visit);
-    }
-  }
 
   /// Takes `op` out if it is a receive that nothing has matched.
   bool withdraw(operation& op);
@@ -93,7 +84,7 @@ class mailbox {
 
   int rank_;
   routes& links_;
-  std::span<peer_stats> peers_;
+  statistics& counts_;
   std::size_t largest_message_;
   std::map<int, correspondent> correspondents_;
   /// Those that wait for the device before they begin, or for an earlier one that does; and before they end.

@@ -8,6 +8,7 @@
 #include "runtime/os/clock.hpp"
 
 #include <boost/intrusive/list.hpp>
+#include <boost/intrusive/set_hook.hpp>
 
 namespace rondo::detail {
 
@@ -21,23 +22,43 @@ struct fused_part {
   std::span<std::byte> output;
 };
 
+/// The addresses from `begin` up to `end`.
+struct address_range {
+  std::uintptr_t begin = 0;
+  std::uintptr_t end = 0;
+
+  static address_range of(const const_buffer_view& buffer) noexcept {
+    const auto first = reinterpret_cast<std::uintptr_t>(buffer.data());
+    return {first, first + (buffer.count() * buffer.element_size())};
+  }
+
+  bool overlaps(address_range other) const noexcept { return std::max(begin, other.begin) < std::min(end, other.end); }
+  /// Grows to cover `other`, and all between the two.
+  void include(address_range other) noexcept {
+    if (other.begin == other.end) return;
+    *this = begin == end ? other : address_range{std::min(begin, other.begin), std::max(end, other.end)};
+  }
+};
+
 /// One call in flight. Its caller owns it, and gets it back in a list of finished ones.
 struct operation : boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>> {
   operation_type type = operation_type::collective;
   /// For a send or a receive, `root` is the peer.
-  problem task;
+  problem shape;
   /// The caller fills in all but the number and the algorithm.
   signature call;
   const std::byte* input = nullptr;
   std::byte* output = nullptr;
+  /// What a collective may touch of the user's memory.
+  address_range reads, writes;
   memory where = memory::host;
   /// What the device must do before the operation can go on: at first, the user's own work on the buffers.
   stream_future awaited;
   rondo::reduction reduction = sum;
+  /// For a built-in reduction on the host.
+  fold_kernel kernel = nullptr;
   /// If there are any, they stand for the buffers, and are packed into scratch memory for the time that it runs.
   std::span<const fused_part> parts;
-  /// The buffer of a barrier.
-  std::byte token{};
   time_point started;
   time_point deadline = never;
 
@@ -48,18 +69,23 @@ struct operation : boost::intrusive::list_base_hook<boost::intrusive::link_mode<
   std::uint64_t number = 0;
   std::shared_ptr<const schedule> work;
   std::uint64_t bytes_done = 0;
+  /// The mailbox's list that it is in.
+  const void* list = nullptr;
   /// The host's copy of a small message in device memory, and where a receive must put it in the end.
-  std::vector<std::byte> parcel;
-  std::byte* parcel_destination = nullptr;
+  std::vector<std::byte> host_copy;
+  std::byte* device_output = nullptr;
   struct watch_state {
     bool warned = false;
     /// The census that was started on its behalf, or 0.
     std::uint32_t census = 0;
     time_point answers_due;
   } watch;
+  /// Its place among the watchdog's operations, which are ordered by when they next need looking at.
+  boost::intrusive::set_member_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>> watched;
+  time_point review_at;
 
-  int peer() const noexcept { return task.root; }
-  std::uint64_t bytes() const noexcept { return task.count * call.element_size; }
+  int peer() const noexcept { return shape.root; }
+  std::uint64_t bytes() const noexcept { return shape.count * call.element_size; }
 };
 
 using operation_list = boost::intrusive::list<operation>;
@@ -77,8 +103,8 @@ struct disagreement {
   int other_rank;
   std::string other_call;
   std::optional<std::uint64_t> number;
-  /// Set if the other rank's call has another number.
-  std::optional<signature> out_of_step;
+  /// Set if the two calls have different numbers: the earlier one, which the ranks have yet to compare.
+  std::optional<claim> to_compare;
 };
 
 /// Calls `use`, which uses the link to `peer`, and turns its errors into a `link_fault`.

@@ -9,16 +9,16 @@ namespace {
 
 constexpr std::size_t most_cached_steps = 16384;
 
-std::size_t weight_of(const schedule& work, const problem& task) {
-  return work.plan.steps.size() + task.counts.size() + 1;
+std::size_t weight_of(const schedule& work, const problem& shape) {
+  return work.plan.steps.size() + shape.counts.size() + 1;
 }
 
 // The size that the choice goes by. It must be the same on all ranks, and those of an uneven all-to-all have nothing
 // in common.
 std::uint64_t typical_bytes(const operation& op) {
-  const std::vector<std::uint64_t>& counts = op.task.counts;
+  const std::vector<std::uint64_t>& counts = op.shape.counts;
   if (counts.empty()) return op.bytes();
-  if (op.task.kind == collective::all_to_all) return 0;
+  if (op.shape.kind == collective::all_to_all) return 0;
   return std::reduce(counts.begin(), counts.end()) / counts.size() * op.call.element_size;
 }
 
@@ -39,11 +39,11 @@ void planner::prepare(operation& op) {
 }
 
 const planner::entry& planner::find_or_compile(const operation& op, order rank_order) {
-  const problem& task = op.task;
+  const problem& shape = op.shape;
   std::uint64_t key = digest(op.call.count, (std::uint64_t{op.call.element_size} << 32U) | op.call.root);
   key =
-      digest(key, (static_cast<unsigned>(task.kind) << 8U) | (static_cast<unsigned>(rank_order) << 1U) | task.in_place);
-  for (const std::uint64_t count : task.output_counts) key = digest(key, count);
+      digest(key, (static_cast<unsigned>(shape.kind) << 8U) | (static_cast<unsigned>(rank_order) << 1U) | shape.in_place);
+  for (const std::uint64_t count : shape.output_counts) key = digest(key, count);
   if (const auto found = cache_.find(key); found != cache_.end() && found->second.serves(op, rank_order))
     return found->second;
 
@@ -53,7 +53,7 @@ const planner::entry& planner::find_or_compile(const operation& op, order rank_o
     cache_.clear();
     cached_steps_ = 0;
   }
-  cached_steps_ += weight_of(*fresh.work, task);
+  cached_steps_ += weight_of(*fresh.work, shape);
   return cache_.insert_or_assign(key, std::move(fresh)).first->second;
 }
 
@@ -70,8 +70,8 @@ planner::order planner::rank_order_for(const signature& call) const noexcept {
 
 algorithm planner::choose(const operation& op, std::uint64_t bytes, order rank_order) const {
   const algorithm forced = settings_.algorithm;
-  if (!implements(forced, op.task.kind)) {
-    return cheapest(op.task.kind, bytes, rank_order != order::any, job_);
+  if (!implements(forced, op.shape.kind)) {
+    return cheapest(op.shape.kind, bytes, rank_order != order::any, job_);
   }
   if (rank_order == order::required && !folds_in_rank_order(forced)) {
     raise(errc::invalid_argument, "a user-defined reduction folds in rank order, which RONDO_ALGORITHM={} cannot do",
@@ -83,16 +83,16 @@ algorithm planner::choose(const operation& op, std::uint64_t bytes, order rank_o
 planner::entry planner::compile(const operation& op, order rank_order) const {
   const std::uint64_t bytes = typical_bytes(op);
   const algorithm method = choose(op, bytes, rank_order);
-  const std::size_t chunk = std::min(chunk_bytes(method, op.task.kind, bytes, job_), largest_message_);
+  const std::size_t chunk = std::min(chunk_bytes(method, op.shape.kind, bytes, job_), largest_message_);
   const auto work = std::make_shared<const schedule>(
-      make_plan(method, op.task, job_.layout, rank_, std::max<std::size_t>(chunk / op.call.element_size, 1)));
+      make_plan(method, op.shape, job_.layout, rank_, std::max<std::size_t>(chunk / op.call.element_size, 1)));
 
-  log_.debug("{} of {} bytes runs as {}: {} steps in each of {} rounds", to_string(op.task.kind), bytes,
+  log_.debug("{} of {} bytes runs as {}: {} steps in each of {} rounds", to_string(op.shape.kind), bytes,
              to_string(method), work->plan.steps.size(), work->plan.rounds);
   if (log_.traces()) {
     for (const step& action : work->plan.steps) log_.trace("step: {}", describe(action));
   }
-  return {op.task, op.call.element_size, rank_order, method, work};
+  return {op.shape, op.call.element_size, rank_order, method, work};
 }
 
 }  // namespace rondo::detail

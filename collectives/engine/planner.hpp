@@ -32,14 +32,14 @@ class planner {
   enum class order : std::uint8_t { any, preferred, required };
 
   struct entry {
-    problem task;
+    problem shape;
     std::uint32_t element_size;
     order rank_order;
     algorithm method;
     std::shared_ptr<const schedule> work;
 
     bool serves(const operation& op, order wanted) const {
-      return task == op.task && element_size == op.call.element_size && rank_order == wanted;
+      return shape == op.shape && element_size == op.call.element_size && rank_order == wanted;
     }
   };
 

@@ -1,12 +1,13 @@
 #pragma once
 
 #include "collectives/reduce/kernels.hpp"
+#include "runtime/os/copy.hpp"
 
 #include <vector>
 
 namespace rondo::detail {
 
-/// Does the engine's copies and reductions, in order, and perhaps later than it is asked to.
+/// Does a run's copies and reductions on a device: in order, and later than it is asked to.
 class reducer {
  public:
   reducer() = default;
@@ -24,19 +25,19 @@ class reducer {
   virtual std::size_t unfinished() = 0;
 };
 
-/// Works at once, on the calling thread.
-class host_reducer final : public reducer {
+/// Does them on the host, at once.
+class host_reducer {
  public:
-  void select(dtype type, std::size_t element_size, const reduction& op) override;
-  void start(const fold& job) override;
-  std::size_t unfinished() override { return 0; }
+  /// `user` takes the place of `kernel` if it is not null. A copy needs neither.
+  void run(const fold& job, std::size_t element_size, fold_kernel kernel, const user_reduction* user = nullptr) {
+    if (job.count == 0) return;
+    if (job.operands.size() == 1) return copy_bytes(job.out, job.operands[0].data, job.count * element_size);
+    user == nullptr ? kernel(job) : apply(*user, job);
+  }
 
  private:
-  void apply_user_function(const fold& job);
+  void apply(const user_reduction& user, const fold& job);
 
-  std::size_t element_size_ = 0;
-  fold_kernel kernel_ = nullptr;
-  const user_reduction* user_ = nullptr;
   std::vector<std::byte> partial_;
 };
 

@@ -9,7 +9,7 @@
 
 namespace rondo::detail {
 
-enum class call_form : std::uint16_t {
+enum class call_form : std::uint8_t {
   plain,
   /// An all-reduce of one byte.
   barrier,
@@ -31,13 +31,29 @@ struct signature {
   std::uint32_t element_size = 0;
   std::uint16_t root = 0;
   call_form form = call_form::plain;
+  /// Only in a label: 1 if the sender has more to send on this link for an earlier collective.
+  std::uint8_t overtakes = 0;
   collective kind = collective::all_reduce;
   dtype type = dtype::uint8;
   reduction_kind reduction = reduction_kind::sum;
   rondo::algorithm algorithm = algorithm::automatic;
 
   label to_label() const noexcept { return std::bit_cast<label>(*this); }
+  /// The sender's call, without `overtakes`.
+  static signature of(const label& head) noexcept {
+    auto call = std::bit_cast<signature>(head);
+    call.overtakes = 0;
+    return call;
+  }
+  static bool overtakes_in(const label& head) noexcept { return std::bit_cast<signature>(head).overtakes != 0; }
   friend bool operator==(const signature&, const signature&) = default;
+};
+
+/// What `rank` called as its operation `number`.
+struct claim {
+  std::uint64_t number = 0;
+  signature call;
+  std::int64_t rank = 0;
 };
 
 /// Folds `value` into a running digest. It guards against accidents, not against attackers.

@@ -1,5 +1,6 @@
 #include "collectives/node/node.hpp"
 
+#include "collectives/node/arguments.hpp"
 #include "runtime/errors/raise.hpp"
 
 namespace rondo::detail {
@@ -10,19 +11,17 @@ constexpr auto drain_interval = std::chrono::milliseconds(2);
 
 }  // namespace
 
-node::node(node_setup setup, std::unique_ptr<reducer> arithmetic)
+node::node(node_setup setup)
     : links_(setup.job.layout.size()),
-      peers_(setup.hosts.size()),
-      reducer_(std::move(arithmetic)),
-      words_(setup.rank, setup.hosts),
+      rank_(setup.rank),
+      counts_(setup.hosts),
+      verdicts_(rank_, setup.hosts),
       log_(setup.log),
-      planner_(setup.rank, std::move(setup.job), setup.planning, setup.log),
-      engine_(setup.rank, routes_, *reducer_, peers_),
-      mailbox_(setup.rank, routes_, peers_, planner_.largest_message()),
-      control_(setup.rank, static_cast<int>(peers_.size()), links_, words_),
-      watchdog_(engine_, mailbox_, control_, words_, setup.log) {
-  for (std::size_t rank = 0; rank < peers_.size(); ++rank) peers_[rank].host = setup.hosts[rank];
-}
+      planner_(rank_, std::move(setup.job), setup.planning, setup.log),
+      engine_(rank_, routes_, counts_, planner_.largest_message()),
+      mailbox_(rank_, routes_, counts_, planner_.largest_message()),
+      control_(rank_, counts_.ranks(), links_, verdicts_),
+      watchdog_(engine_, control_, verdicts_, setup.log) {}
 
 template <class Work>
 bool node::guarded(time_point now, Work work) {
@@ -32,29 +31,26 @@ bool node::guarded(time_point now, Work work) {
     watchdog_.suspect(std::move(fault), now);
     alarm_ = now;
   } catch (const disagreement& found) {
-    if (found.out_of_step) {
+    if (found.to_compare) {
       watchdog_.suspect(found, now);
       alarm_ = now;
     } else {
-      fail(words_.mismatch(found));
+      fail(verdicts_.mismatch(found));
     }
   } catch (const device_fault& fault) {
-    fail(words_.own(fault.cause.code, "failed: " + fault.cause.message));
+    fail(verdicts_.own(fault.cause.code, "failed: " + fault.cause.message));
   } catch (control_plane::reported_failure& report) {
     fail(std::move(report.diagnosis));
   } catch (...) {
     const failure cause = current_failure();
-    fail(words_.own(cause.code, "failed: " + cause.message));
+    fail(verdicts_.own(cause.code, "failed: " + cause.message));
   }
   return true;
 }
 
 void node::install(link_id id, std::unique_ptr<link> opened, std::string reason, bool mends) {
   if (is_over() || links_.find(id) != nullptr) return;
-  if (carries_data(id.lane)) {
-    peers_[id.peer].link = opened->kind();
-    peers_[id.peer].link_reason = std::move(reason);
-  }
+  if (carries_data(id.lane)) counts_.note_link(id.peer, opened->kind(), std::move(reason));
   links_.install(id, std::move(opened));
   if (id.lane != lane::control) return;
   control_.add_neighbour(id.peer, mends);
@@ -73,6 +69,38 @@ void node::could_not_open(link_id id, const failure& cause, time_point now, bool
   alarm_ = now;
 }
 
+bool node::try_straight(const request& what, int polls) noexcept {
+  if (!call_cache::is_cacheable(what) || phase_ != phase::open || !engine_.is_clear() || !control_.is_quiet() ||
+      watchdog_.has_suspect() || mailbox_.size() >= most_operations) {
+    return false;
+  }
+  const straight_run* const prepared = cache_.find(call_cache::key_of(what));
+  if (prepared == nullptr) return false;
+
+  straight_run::arguments given{prepared->call(), static_cast<const std::byte*>(what.input.data()),
+                                static_cast<std::byte*>(what.output.data()), polls};
+  given.call.number = static_cast<std::uint32_t>(control_.calls());
+  given.call.tag = what.options.tag;
+  if (what.verb == verb::barrier) given.input = given.output = engine_.barrier_token();
+  if (!engine_.try_straight(*prepared, given)) return false;
+  control_.record(given.call, 0);
+  counts_.count_success();
+  return true;
+}
+
+void node::submit(request& what, operation& op) {
+  // Interpreting it blanks the buffers that this rank ignores.
+  const std::optional key = call_cache::is_cacheable(what) ? std::optional(call_cache::key_of(what)) : std::nullopt;
+  try {
+    interpret(what, rank_, counts_.ranks(), op);
+  } catch (const error& rejection) {
+    return refuse(op, rejection.failure());
+  }
+  submit(op);
+  if (!key || op.outcome || cache_.find(*key) != nullptr) return;
+  if (std::optional<straight_run> prepared = straight_run::of(op)) cache_.remember(*key, std::move(*prepared));
+}
+
 void node::submit(operation& op) {
   op.outcome = failure_;
   if (failure_) return finished_.push_back(op);
@@ -85,11 +113,14 @@ void node::submit(operation& op) {
   }
   try {
     check(op, 0);
+  } catch (const error& rejection) {
+    return refuse(op, rejection.failure());
   } catch (...) {
-    return refuse(op, current_failure());
+    // Memory ran out. A straight run may have sent for this call, so it cannot fail alone.
+    abort(current_failure().code, "failed: " + current_failure().message);
+    return submit(op);
   }
-  op.watch = {};
-  alarm_ = std::min(alarm_, watchdog::first_review(op));
+  alarm_ = std::min(alarm_, watchdog_.watch(op));
   guarded(op.started, [&] {
     start(op);
     return true;
@@ -100,7 +131,7 @@ void node::check(operation& op, std::size_t along_with) {
   if (engine_.operations().size() + mailbox_.size() + along_with >= most_operations) {
     raise(errc::limit_reached, "no more than {} operations may be outstanding", most_operations);
   }
-  if (op.type == operation_type::collective) planner_.prepare(op);
+  if (op.type == operation_type::collective && !op.work) planner_.prepare(op);
 }
 
 void node::check_all(std::span<operation* const> ops) {
@@ -112,7 +143,7 @@ void node::start(operation& op) {
   op.number = control_.calls();
   op.call.number = static_cast<std::uint32_t>(op.number);
   engine_.submit(op);
-  control_.record(op.call);
+  control_.record(op.call, engine_.operations().size() - 1);
 }
 
 void node::refuse(operation& op, failure why) {
@@ -122,7 +153,9 @@ void node::refuse(operation& op, failure why) {
 
 bool node::poll(time_point now) {
   if (!moves_data()) return false;
-  if (awaited_peer_ >= 0) peers_[awaited_peer_].waited += std::max(now - last_poll_, clock::duration::zero());
+  if (awaited_peer_ >= 0) {
+    counts_.with(awaited_peer_).nanoseconds_waited += std::max(now - last_poll_, clock::duration::zero()) / std::chrono::nanoseconds(1);
+  }
   const bool moved = guarded(now, [&] {
     const bool device_moved = device() && device()->poll();
     const bool collectives_moved = engine_.poll(finished_);
@@ -136,12 +169,22 @@ bool node::poll(time_point now) {
 
 void node::attend(time_point now) {
   if (is_over()) return;
+  for (operation& op : finished_) op.watched.unlink();
   guarded(now, [&] {
     control_.poll(now);
     alarm_ = std::min(control_.mend(now), watchdog_.review(now));
     if (close_ != nullptr && !is_busy()) continue_closing(now);
     return true;
   });
+}
+
+operation* node::take_finished() noexcept {
+  if (finished_.empty()) return nullptr;
+  operation& op = finished_.front();
+  finished_.pop_front();
+  op.watched.unlink();
+  if (!op.outcome && op.type != operation_type::close) counts_.count_success();
+  return &op;
 }
 
 void node::continue_closing(time_point now) {
@@ -167,11 +210,11 @@ void node::cancel(operation& op, errc code, std::string_view deed, bool may_with
     return refuse(op, {errc::cancelled, describe(op) + " was cancelled before anything matched it"});
   }
   const bool is_collective = op.type == operation_type::collective;
-  fail(words_.own(code, fmt::format("{} {}", deed, describe(op)),
+  fail(verdicts_.own(code, fmt::format("{} {}", deed, describe(op)),
                   is_collective ? std::optional(op.number) : std::nullopt));
 }
 
-void node::abort(error_code code, std::string_view deed) { abort(words_.own(code, deed)); }
+void node::abort(error_code code, std::string_view deed) { abort(verdicts_.own(code, deed)); }
 
 void node::abort(failure diagnosis) {
   if (!is_over()) fail(std::move(diagnosis));

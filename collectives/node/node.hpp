@@ -1,7 +1,9 @@
 #pragma once
 
 #include "collectives/control/watchdog.hpp"
+#include "collectives/engine/mailbox.hpp"
 #include "collectives/engine/planner.hpp"
+#include "collectives/node/call_cache.hpp"
 
 namespace rondo::detail {
 
@@ -23,7 +25,7 @@ class node {
 
   enum class phase : std::uint8_t { open, finishing, lingering, closed, failed };
 
-  node(node_setup setup, std::unique_ptr<reducer> arithmetic);
+  explicit node(node_setup setup);
 
   link_table& links() noexcept { return links_; }
   const logger& log() const noexcept { return log_; }
@@ -36,6 +38,11 @@ class node {
   /// A control link is `vital` unless it was to mend the graph. A data link is missed only by what uses it.
   void could_not_open(link_id id, const failure& cause, time_point now, bool vital = true);
 
+  /// Tries to run a small collective to its end, with no operation to stand for it, polling up to `polls` times for
+  /// peers. If that fails it may have begun, and so `submit` must follow for the same call.
+  bool try_straight(const request& what, int polls) noexcept;
+  /// Fills in `op`, all but its times and `awaited`, from `what`, and submits it.
+  void submit(request& what, operation& op);
   /// Sets `op.outcome` and finishes it at once if it cannot run. A close lingers until its deadline at most.
   void submit(operation& op);
   /// Throws what `submit` would refuse any of `ops` for.
@@ -56,7 +63,11 @@ class node {
   /// The same, with a diagnosis that blames others.
   void abort(failure diagnosis);
 
-  operation_list& finished() noexcept { return finished_; }
+  bool has_finished_any() const noexcept { return !finished_.empty(); }
+  /// Gives back an operation that has finished, or null.
+  operation* take_finished() noexcept;
+  /// Whether a poll could begin the newest collective, which is not queued behind others that have yet to begin.
+  bool is_keeping_up() const noexcept { return engine_.is_keeping_up(); }
   bool is_busy() const noexcept { return !engine_.operations().empty() || !mailbox_.empty(); }
   bool moves_data() const noexcept { return is_busy() && !watchdog_.has_suspect(); }
   phase state() const noexcept { return phase_; }
@@ -65,7 +76,8 @@ class node {
   /// The number of the first collective that has not succeeded here.
   std::uint64_t first_incomplete() const noexcept;
   std::uint64_t calls() const noexcept { return control_.calls(); }
-  const std::vector<peer_stats>& peers() const noexcept { return peers_; }
+  /// Any thread may read these.
+  const statistics& counts() const noexcept { return counts_; }
 
  private:
   template <class Work>
@@ -78,11 +90,12 @@ class node {
 
   link_table links_;
   routes routes_{links_};
-  std::vector<peer_stats> peers_;
-  std::unique_ptr<reducer> reducer_;
-  verdicts words_;
+  int rank_;
+  statistics counts_;
+  verdicts verdicts_;
   logger log_;
   planner planner_;
+  call_cache cache_;
   engine engine_;
   mailbox mailbox_;
   control_plane control_;

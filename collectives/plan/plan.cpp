@@ -7,7 +7,7 @@
 namespace rondo::detail {
 namespace {
 
-std::string describe_place(place where, std::uint64_t length) {
+std::string describe_location(location where, std::uint64_t length) {
   constexpr std::array names{"input", "output", "scratch"};
   if (where.is_peer()) return fmt::format("rank {}", where.rank());
   const char* const name = names.at(static_cast<std::size_t>(where.where));
@@ -20,9 +20,9 @@ std::string describe_place(place where, std::uint64_t length) {
 std::string describe(const step& action) {
   std::string sources;
   for (const operand& source : action.operands) {
-    sources += (sources.empty() ? "" : " + ") + describe_place(source.from, action.length);
+    sources += (sources.empty() ? "" : " + ") + describe_location(source.from, action.length);
   }
-  const std::string target = describe_place(action.to, action.length);
+  const std::string target = describe_location(action.to, action.length);
   return action.to.is_peer() ? fmt::format("send {} to {}", sources, target) : fmt::format("{} = {}", target, sources);
 }
 

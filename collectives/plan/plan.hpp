@@ -10,24 +10,24 @@ namespace rondo::detail {
 enum class space : std::uint8_t { input, output, scratch, peer };
 
 /// Where a step reads or writes: an offset in elements, or another rank.
-struct place {
+struct location {
   space where;
   std::uint64_t at;
 
   bool is_peer() const noexcept { return where == space::peer; }
   int rank() const noexcept { return static_cast<int>(at); }
-  friend bool operator==(const place&, const place&) = default;
+  friend bool operator==(const location&, const location&) = default;
 };
 
 struct operand {
-  place from;
+  location from;
   /// How many ranks' inputs it stands for.
   std::uint32_t weight = 1;
 };
 
 /// One operand is a send, a receive or a copy. Several are reduced from left to right, into memory.
 struct step {
-  place to;
+  location to;
   std::vector<operand> operands;
   /// The elements it handles in a round, at most.
   std::uint64_t length = 0;
@@ -61,7 +61,7 @@ struct plan {
     return round > 0 && action.extent <= round * stride;
   }
 
-  std::uint64_t offset_in(place memory, std::uint64_t round) const noexcept {
+  std::uint64_t offset_in(location memory, std::uint64_t round) const noexcept {
     return memory.at + (memory.where == space::scratch ? round % window * scratch : round * stride);
   }
 };

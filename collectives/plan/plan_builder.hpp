@@ -22,15 +22,15 @@ struct slice {
   }
 };
 
-inline place peer(int rank) { return {space::peer, static_cast<std::uint64_t>(rank)}; }
+inline location peer(int rank) { return {space::peer, static_cast<std::uint64_t>(rank)}; }
 
 /// What an algorithm writes its plan with. It cuts steps into chunks, and folds aliased buffers into one.
 class plan_builder {
  public:
   /// No message is longer than `chunk` elements.
-  plan_builder(const detail::problem& task, const detail::topology& layout, int rank, std::uint64_t chunk);
+  plan_builder(const detail::problem& shape, const detail::topology& layout, int rank, std::uint64_t chunk);
 
-  const detail::problem& problem() const noexcept { return task_; }
+  const detail::problem& problem() const noexcept { return shape_; }
   const detail::topology& topology() const noexcept { return layout_; }
   int rank() const noexcept { return rank_; }
   int size() const noexcept { return layout_.size(); }
@@ -42,7 +42,7 @@ class plan_builder {
   /// Each round takes the next run of the whole buffer, of at most `chunks` chunks, which may be cut up freely.
   slice rounds_over_runs(std::uint64_t chunks, std::uint64_t window);
 
-  slice whole() const { return block(0, task_.count); }
+  slice whole() const { return block(0, shape_.count); }
   /// One of `parts` nearly equal blocks of the whole buffer.
   slice share(int index, int parts) const;
   /// The block that belongs to `owner`, in a buffer that has one for each rank.
@@ -51,17 +51,17 @@ class plan_builder {
     return block(output_offsets_[owner], output_offsets_[owner + 1] - output_offsets_[owner]);
   }
 
-  place input(std::uint64_t offset = 0) const;
-  place output(std::uint64_t offset = 0) const;
+  location input(std::uint64_t offset = 0) const;
+  location output(std::uint64_t offset = 0) const;
   /// Fresh scratch memory for `length` elements.
-  place scratch(std::uint64_t length);
+  location scratch(std::uint64_t length);
 
-  void send(place from, int to, slice what) { add(peer(to), {{from}}, what, true); }
+  void send(location from, int to, slice what) { add(peer(to), {{from}}, what, true); }
   /// For a send whose source is overwritten by a step that the peer's own step waits for.
-  void send_copy(place from, int to, slice what) { add(peer(to), {{from}}, what, false); }
-  void receive(place to, int from, slice what) { add(to, {{peer(from)}}, what, false); }
-  void copy(place to, place from, slice what) { reduce(to, {{from}}, what); }
-  void reduce(place to, const std::vector<operand>& operands, slice what);
+  void send_copy(location from, int to, slice what) { add(peer(to), {{from}}, what, false); }
+  void receive(location to, int from, slice what) { add(to, {{peer(from)}}, what, false); }
+  void copy(location to, location from, slice what) { reduce(to, {{from}}, what); }
+  void reduce(location to, const std::vector<operand>& operands, slice what);
 
   plan finish();
 
@@ -69,9 +69,9 @@ class plan_builder {
   slice block(std::uint64_t offset, std::uint64_t count) const {
     return {offset, std::min(count, plan_.stride), count};
   }
-  void add(place to, const std::vector<operand>& operands, slice what, bool lend);
+  void add(location to, const std::vector<operand>& operands, slice what, bool lend);
 
-  const detail::problem& task_;
+  const detail::problem& shape_;
   const detail::topology& layout_;
   int rank_;
   std::uint64_t chunk_;

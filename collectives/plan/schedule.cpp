@@ -12,14 +12,14 @@ using ticket = schedule::ticket;
 // Remembers who last wrote each run of memory, and who has read it since.
 class hazard_map {
  public:
-  void read(place start, std::uint64_t length, ticket reader, std::vector<ticket>& after) {
+  void read(location start, std::uint64_t length, ticket reader, std::vector<ticket>& after) {
     for_each_run(start, length, [&](users& run) {
       if (run.writer) after.push_back(*run.writer);
       run.readers.push_back(reader);
     });
   }
 
-  void write(place start, std::uint64_t length, ticket writer, std::vector<ticket>& after) {
+  void write(location start, std::uint64_t length, ticket writer, std::vector<ticket>& after) {
     for_each_run(start, length, [&](users& run) {
       if (run.writer) after.push_back(*run.writer);
       after.insert(after.end(), run.readers.begin(), run.readers.end());
@@ -39,7 +39,7 @@ class hazard_map {
   }
 
   template <class Visit>
-  void for_each_run(place start, std::uint64_t length, Visit visit) {
+  void for_each_run(location start, std::uint64_t length, Visit visit) {
     if (start.is_peer()) return;
     runs& memory = spaces_.try_emplace(start.where, runs{{0, {}}}).first->second;
     const auto last = split_at(memory, start.at + length);
@@ -72,13 +72,13 @@ schedule::schedule(detail::plan source) : plan(std::move(source)) {
   hazard_map hazards;
   for (const step& action : plan.steps) {
     constraints rule;
-    if (action.to.is_peer()) rule.places.push_back(enqueue(direction::send, action.to.rank()));
+    if (action.to.is_peer()) rule.tickets.push_back(enqueue(direction::send, action.to.rank()));
     for (const operand& input : action.operands) {
-      if (input.from.is_peer()) rule.places.push_back(enqueue(direction::receive, input.from.rank()));
+      if (input.from.is_peer()) rule.tickets.push_back(enqueue(direction::receive, input.from.rank()));
     }
-    if (rule.places.empty()) rule.places.push_back(enqueue(direction::local, -1));
+    if (rule.tickets.empty()) rule.tickets.push_back(enqueue(direction::local, -1));
 
-    const ticket self = rule.places.front();
+    const ticket self = rule.tickets.front();
     for (const operand& input : action.operands) hazards.read(input.from, action.length, self, rule.after);
     hazards.write(action.to, action.length, self, rule.after);
     keep_latest(rule.after, self);

@@ -25,7 +25,7 @@ struct schedule {
 
   struct constraints {
     /// A reduction stands in the queue of each peer that it reads, in the order of its operands.
-    std::vector<ticket> places;
+    std::vector<ticket> tickets;
     /// The steps of the same round that must be complete first.
     std::vector<ticket> after;
   };

@@ -43,7 +43,7 @@ class schedule_cursor {
   bool may_begin(std::size_t queue, bool overlapping = false) const noexcept {
     const std::uint64_t round = at(queue).round;
     const schedule::constraints& rule = work_->rules[next_step(queue)];
-    return std::ranges::all_of(rule.places,
+    return std::ranges::all_of(rule.tickets,
                                [&](schedule::ticket own) {
                                  const position& there = at(own.queue);
                                  const bool busy = there.in_flight > 0 && !overlapping && is_receive(own.queue);
@@ -55,7 +55,7 @@ class schedule_cursor {
   }
 
   void begin(std::uint32_t step) noexcept {
-    for (const schedule::ticket own : work_->rules[step].places) {
+    for (const schedule::ticket own : work_->rules[step].tickets) {
       position& there = positions_[own.queue];
       ++there.in_flight;
       if (++there.index == length_of(own.queue)) {
@@ -66,7 +66,7 @@ class schedule_cursor {
   }
 
   void complete(std::uint32_t step) noexcept {
-    for (const schedule::ticket own : work_->rules[step].places) complete_oldest(own.queue);
+    for (const schedule::ticket own : work_->rules[step].tickets) complete_oldest(own.queue);
   }
 
   void complete_oldest(std::size_t queue) noexcept {

@@ -21,7 +21,7 @@ asio::awaitable<void> send_stance(std::shared_ptr<socket> line, framed_stance to
 asio::awaitable<void> repeat_decision(socket caller, framed_stance decided) {
   co_await caller.async_send(*decided);
   // Closing with unread input could lose what was sent, so the caller hangs up first.
-  for (;;) co_await receive_frame(caller, admission::longest);
+  for (;;) co_await receive_frame(caller, join_reply::longest);
 }
 
 // Gives an agreement its connections, its proofs of death and its clock.
@@ -36,19 +36,20 @@ class council : public std::enable_shared_from_this<council> {
         tasks_(board_->strand()) {}
 
   asio::awaitable<void> sit() {
-    board_->connect(extension(),
+    board_->connect(group(),
                     [weak = weak_from_this()](socket caller) { return converse(weak.lock(), std::move(caller)); });
     for (react(); !state_.is_over(); react()) co_await changed_.wait(state_.alarm());
   }
 
   void adjourn() {
     is_adjourned_ = true;
+    switchboard::call_handler for_latecomers;
     if (state_.decision() != nullptr) {
-      board_->answer_in_passing(extension(), [decided = frame_of(state_.current(clock::now()))](socket caller) {
+      for_latecomers = [decided = frame_of(state_.current(clock::now()))](socket caller) {
         return repeat_decision(std::move(caller), decided);
-      });
+      };
     }
-    board_->disconnect(extension());
+    board_->disconnect(group(), std::move(for_latecomers));
     tasks_.cancel();
     for (const std::shared_ptr<socket>& line : std::exchange(lines_, {})) line->close();
   }
@@ -66,7 +67,7 @@ class council : public std::enable_shared_from_this<council> {
   }
 
  private:
-  std::uint64_t extension() const noexcept { return ~job_->group; }
+  std::uint64_t group() const noexcept { return ~job_->group; }
 
   void react() {
     if (is_adjourned_) return;
@@ -88,7 +89,7 @@ class council : public std::enable_shared_from_this<council> {
     self->lines_.push_back(line);
     self->tasks_.spawn(send_stance(line, frame_of(self->state_.current(clock::now()))));
     for (;;) {
-      auto theirs = co_await receive_message<stance>(*line, admission::longest);
+      auto theirs = co_await receive_message<stance>(*line, join_reply::longest);
       self->state_.hear(std::move(theirs), clock::now());
       self->react();
     }
@@ -116,12 +117,12 @@ class council : public std::enable_shared_from_this<council> {
     member callee = job_->members[peer];
     if (callee.host_key == board_->self().host_key) {
       try {
-        co_return co_await board_->dial(callee, extension(), socket_type::proxy);
+        co_return co_await board_->dial(callee, group(), socket_type::proxy);
       } catch (const error& trouble) {
         if (trouble.code() == errc::connection_refused && !callee.addresses.empty()) callee.addresses.resize(1);
       }
     }
-    co_return co_await board_->dial(callee, extension(), socket_type::bootstrap);
+    co_return co_await board_->dial(callee, group(), socket_type::bootstrap);
   }
 
   failure lack_of_quorum() const {

@@ -1,7 +1,7 @@
 #include <rondo/join.hpp>
 
-#include "collectives/session/forming.hpp"
-#include "collectives/session/task.hpp"
+#include "collectives/session/formation.hpp"
+#include "collectives/session/coroutine_operation.hpp"
 #include "net/bootstrap/rendezvous.hpp"
 
 #include <algorithm>
@@ -30,7 +30,8 @@ struct split_choices {
 };
 
 // The exchange may have failed on other ranks, which then never answer.
-asio::awaitable<void> fail_with(std::shared_ptr<session> parent, std::shared_ptr<session> child) {
+asio::awaitable<void> fail_with(std::shared_ptr<session> parent, std::shared_ptr<session> child,
+ std::shared_ptr<const detail::formation> progress) {
   try {
     co_return co_await detail::launch<void>(
         parent, as_future, [](session& core, detail::completion<> done) { core.wait_failure(std::move(done)); });
@@ -39,12 +40,12 @@ asio::awaitable<void> fail_with(std::shared_ptr<session> parent, std::shared_ptr
   }
   // Or a rank that has its new communicator has merely dropped the old one.
   co_await detail::sleep_until(detail::clock::now() + std::chrono::seconds(1));
-  if (!child->is_formed()) child->abort("gave up the split: " + parent->fault()->message);
+  if (!progress->has_formed()) child->abort("gave up the split: " + parent->fault()->message);
 }
 
-asio::awaitable<communicator> finish_split(std::shared_ptr<session> parent, std::shared_ptr<detail::switchboard> board,
+asio::awaitable<communicator> finish_split(std::shared_ptr<session> parent, std::shared_ptr<detail::rank_resources> resources,
                                            std::unique_ptr<split_choices> choices, detail::time_point deadline) {
-  const detail::open_line line(board);
+  const detail::open_line line(resources->board);
   co_await choices->gathered;
   const std::int64_t color = choices->color(parent->rank());
   if (color < 0) co_return communicator();
@@ -57,12 +58,12 @@ asio::awaitable<communicator> finish_split(std::shared_ptr<session> parent, std:
   job->group = choices->nonce(ranks.front());
   for (const int rank : ranks) job->members.push_back(parent->job()->members[rank]);
 
-  communicator handle =
-      session::open(board, job, static_cast<int>(std::ranges::find(ranks, parent->rank()) - ranks.begin()));
-  detail::scoped_task_group watcher(board->strand());
-  watcher.spawn(fail_with(parent, session::of(handle).shared_from_this()));
-  co_await detail::form(handle, deadline);
-  co_return handle;
+  const auto rank = static_cast<int>(std::ranges::find(ranks, parent->rank()) - ranks.begin());
+  detail::formation::begun child = detail::formation::begin(resources, job, rank);
+  detail::scoped_task_group watcher(resources->board->strand());
+  watcher.spawn(fail_with(parent, session::of(child.handle).shared_from_this(), child.progress));
+  co_await child.progress->complete(deadline);
+  co_return std::move(child.handle);
 }
 
 }  // namespace
@@ -86,7 +87,7 @@ const communicator::owner_pointer& communicator::owner() const {
   return session_;
 }
 
-communicator::owner_pointer communicator::new_task() const { return detail::make_task(get_executor()); }
+communicator::owner_pointer communicator::new_operation() const { return detail::coroutine_operation::make_on(get_executor(), session_ ? as_session(*session_).log() : detail::logger()); }
 
 communicator::executor_type communicator::get_executor() const { return session_ ? session_->get_executor() : nullptr; }
 
@@ -124,6 +125,12 @@ registration communicator::register_buffer(const_buffer_view memory) {
       registry.add({static_cast<const std::byte*>(memory.data()), memory.count() * memory.element_size()}));
 }
 
+future<void> communicator::start(detail::request& what) {
+  future<void> pending = as_session(*owner()).start(what);
+  if (!pending.valid()) detail::future_access::set_succeeded(pending, session_);
+  return pending;
+}
+
 void communicator::start(detail::operation_owner& core, detail::request& what, const call_options& chosen,
                          detail::completion<> done) {
   what.options = chosen;
@@ -139,11 +146,15 @@ void communicator::start_wait_failure(detail::operation_owner& core, detail::com
   as_session(core).wait_failure(std::move(done));
 }
 
-void communicator::start_split(detail::operation_owner& task, const owner_pointer& parent, int color, int key,
+void communicator::start_split(detail::operation_owner& core, const owner_pointer& parent, int color, int key,
                                const call_options& chosen, detail::completion<communicator> done) {
   const std::shared_ptr<session> self = as_session(*parent).shared_from_this();
-  const std::shared_ptr<detail::switchboard> board = self->board();
-  if (!board) return done.fail({errc::closed, "the communicator is closed"});
+  const std::shared_ptr<detail::rank_resources> resources = self->resources();
+  if (!resources) {
+    const rondo::failure refusal{errc::closed, "the communicator is closed, or has been recovered from"};
+    return done.fail(refusal, session::failed_communicator(refusal));
+  }
+  const detail::switchboard& board = *resources->board;
 
   // The exchange starts here, so that it takes the split's place in the order of collectives.
   auto choices = std::make_unique<split_choices>();
@@ -151,15 +162,15 @@ void communicator::start_split(detail::operation_owner& task, const owner_pointe
   const auto own = std::span(choices->table).subspan(self->rank() * split_choices::fields, split_choices::fields);
   std::ranges::copy(std::array<std::int64_t, 3>{color, key, static_cast<std::int64_t>(detail::random_id())},
                     own.begin());
-  choices->gathered = detail::launch<void>(self, as_future, [&](session& core, detail::completion<> exchanged) {
+  choices->gathered = detail::launch<void>(self, as_future, [&](session& old, detail::completion<> exchanged) {
     detail::request exchange{.verb = verb::split, .input = own, .output = choices->table, .options = chosen};
-    core.start(exchange, std::move(exchanged));
+    old.start(exchange, std::move(exchanged));
   });
 
   const detail::time_point deadline =
-      chosen.deadline.value_or(detail::later_by(detail::clock::now(), board->settings().timeout));
-  static_cast<detail::task&>(task).run(board->strand(), finish_split(self, board, std::move(choices), deadline), {},
-                                       std::move(done), session::stillborn);
+      chosen.deadline.value_or(detail::later_by(detail::clock::now(), board.settings().timeout));
+  static_cast<detail::coroutine_operation&>(core).run(board.strand(), finish_split(self, resources, std::move(choices), deadline), {},
+                                       std::move(done), session::failed_communicator);
 }
 
 }  // namespace rondo

@@ -6,7 +6,7 @@ namespace rondo::detail {
 namespace {
 
 bool is_fusible(const operation& op) {
-  return op.type == operation_type::collective && op.task.kind == collective::all_reduce &&
+  return op.type == operation_type::collective && op.shape.kind == collective::all_reduce &&
          op.call.reduction != reduction_kind::user_defined && op.bytes() <= fusion::largest_part;
 }
 
@@ -32,17 +32,19 @@ std::vector<operation*> fusion::fuse(std::span<operation* const> all) {
       home->leader->where = op->where;
       home->leader->awaited = op->awaited;
     }
+    home->leader->reads.include(op->reads);
+    home->leader->writes.include(op->writes);
     home->bytes += op->bytes();
     home->parts.push_back({op->input, {op->output, op->bytes()}});
-    home->digest = digest(digest(home->digest, op->task.count), op->call.tag);
+    home->digest = digest(digest(home->digest, op->shape.count), op->call.tag);
   }
 
   // One that is alone stays as it is, and so still matches a call outside a group.
   std::erase_if(bundles_, [](const bundle& each) { return each.parts.size() == 1; });
   for (bundle& each : bundles_) {
     operation& op = *each.leader;
-    op.task.count = op.call.count = each.bytes / op.call.element_size;
-    op.task.in_place = true;
+    op.shape.count = op.call.count = each.bytes / op.call.element_size;
+    op.shape.in_place = true;
     op.parts = each.parts;
     op.call.form = call_form::fused;
     op.call.tag = each.digest;

@@ -2,8 +2,8 @@
 // of them call the one and some the other.
 
 #include "collectives/recovery/council.hpp"
-#include "collectives/session/forming.hpp"
-#include "collectives/session/task.hpp"
+#include "collectives/session/formation.hpp"
+#include "collectives/session/coroutine_operation.hpp"
 #include "net/bootstrap/rendezvous.hpp"
 
 #include <fmt/format.h>
@@ -62,8 +62,9 @@ asio::awaitable<void> pass_barrier(future<void> barrier) {
 }
 
 // Only an admission has a `barrier`.
-asio::awaitable<communicator> find_successor(std::unique_ptr<handover> from, std::shared_ptr<switchboard> board,
+asio::awaitable<communicator> find_successor(std::unique_ptr<handover> from, std::shared_ptr<rank_resources> resources,
                                              std::optional<future<void>> barrier, std::optional<time_point> deadline) {
+  const std::shared_ptr<switchboard> board = resources->board;
   const open_line line(board);
   session& old = *from->old;
   if (barrier) {
@@ -82,7 +83,7 @@ asio::awaitable<communicator> find_successor(std::unique_ptr<handover> from, std
       messengers.spawn(tell_newcomer(each, news));
   }
   const time_point formed_by = std::max(given.deadline, clock::now() + agreement::longest_overtime);
-  co_return co_await form_successor(board, news, formed_by);
+  co_return co_await form_successor(resources, news, formed_by);
 }
 
 }  // namespace
@@ -100,18 +101,17 @@ std::string communicator::address_of(int rank) const {
 }
 
 int communicator::applicants() const {
-  const auto board = session_ ? detail::session::of(*this).board() : nullptr;
-  return board ? board->lobby()->size() : 0;
+  return session_ ? detail::session::of(*this).applicants() : 0;
 }
 
-void communicator::start_regroup(detail::operation_owner& task, const owner_pointer& old, occasion why,
+void communicator::start_regroup(detail::operation_owner& core, const owner_pointer& old, occasion why,
                                  const call_options& chosen, detail::completion<communicator> done) {
   using namespace detail;
   const std::shared_ptr<session> ending = static_cast<session&>(*old).shared_from_this();
-  std::shared_ptr<switchboard> board = ending->take_board();
-  if (!board) {
+  const std::shared_ptr<rank_resources> resources = ending->take_resources();
+  if (!resources) {
     const rondo::failure refusal{errc::closed, "the communicator is closed, or has had its one recovery or admission"};
-    return done.fail(refusal, session::stillborn(refusal));
+    return done.fail(refusal, session::failed_communicator(refusal));
   }
 
   std::optional<future<void>> barrier;
@@ -121,14 +121,14 @@ void communicator::start_regroup(detail::operation_owner& task, const owner_poin
     ending->abort("aborted: it called async_recover");
   } else {
     // It starts here, so that it takes the admission's place in the order of collectives.
-    barrier = launch<void>(ending, as_future, [&](session& core, completion<> passed) {
+    barrier = launch<void>(ending, as_future, [&](session& parent, completion<> passed) {
       request meet{.verb = verb::barrier, .options = {chosen.deadline, chosen.tag ^ admission_tag}};
-      core.start(meet, std::move(passed));
+      parent.start(meet, std::move(passed));
     });
   }
-  static_cast<detail::task&>(task).run(
-      board->strand(), find_successor(std::make_unique<handover>(ending), board, std::move(barrier), chosen.deadline),
-      {board->settings().abort_flag}, std::move(done), session::stillborn);
+  static_cast<detail::coroutine_operation&>(core).run(
+      resources->board->strand(), find_successor(std::make_unique<handover>(ending), resources, std::move(barrier), chosen.deadline),
+      {resources->board->settings().abort_flag}, std::move(done), session::failed_communicator);
 }
 
 }  // namespace rondo

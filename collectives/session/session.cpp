@@ -1,64 +1,242 @@
-// How a session makes progress, and how it ends.
-
 #include "collectives/session/session.hpp"
 
-#include <unistd.h>
+#include "collectives/node/arguments.hpp"
+#include "collectives/session/node_setup.hpp"
+#include "runtime/async/event_loop.hpp"
+#include "runtime/errors/raise.hpp"
+
+#include <algorithm>
 
 namespace rondo::detail {
+namespace {
 
-void session::aftermath::run() noexcept {
-  for (const link_id id : to_open) dialler->open(id);
-  if (stop_dialler) dialler->stop();
-  dialler.reset();
-  dropped_board.reset();
-  context_in_use = {};
-  for (auto& [done, outcome] : completions) outcome ? done.fail(*outcome) : done.succeed();
+constexpr auto default_linger = std::chrono::seconds(2);
+
+}  // namespace
+
+/// What must wait until the mutex is released.
+struct session::deferred_actions {
+  ended_calls ended;
+  std::shared_ptr<mesh> links;
+  std::vector<link_id> to_open;
+  bool stops_links = false;
+  std::shared_ptr<rank_resources> dropped;
+  std::shared_lock<std::shared_mutex> context_pin;
+
+  void run() noexcept {
+    for (const link_id id : to_open) links->open(id);
+    if (stops_links) links->stop();
+    links.reset();
+    dropped.reset();
+    context_pin = {};
+    ended.complete();
+  }
+};
+
+session::session(std::shared_ptr<rank_resources> resources, std::shared_ptr<const roster> job, int rank)
+    : io_core(resources->board->executor(), resources->board->log()),
+      rank_(rank),
+      job_(std::move(job)),
+      segments_(resources->segments),
+      lobby_(resources->board->lobby()),
+      timeout_(resources->board->settings().timeout),
+      resources_(std::move(resources)),
+      node_(node_setup_for(resources_->board->settings(), *job_, rank, log())) {}
+
+communicator session::open(const std::shared_ptr<mesh>& links, std::shared_ptr<mesh::client> receiver) {
+  communicator handle;
+  handle.session_ = shared_from_this();
+  const std::shared_ptr<switchboard> board = resources_->board;
+  const options& settings = board->settings();
+  mesh_ = links;
+  poller_.emplace(get_executor(), weak_from_this(), settings.spin, resources_->rivals);
+  if (resources_->trace) timeline_.emplace(resources_->trace, rank_, job_->size());
+  links->start(std::move(receiver));
+  if (settings.abort_flag) {
+    on_abort_flag_.emplace(settings.abort_flag->token(), [weak = weak_from_this()] {
+      if (const auto self = weak.lock()) self->abort("aborted: its abort flag was set");
+    });
+  }
+  return handle;
 }
 
-void session::settle(aftermath& after) {
-  if (node_.links().needs_attention()) settle_links(after);
-  for (operation_list& finished = node_.finished(); !finished.empty();) {
-    auto& first = static_cast<call&>(finished.front());
-    finished.pop_front();
-    finish(first, after);
+communicator session::failed_communicator(const failure& why) {
+  communicator handle;
+  handle.join_failure_ = std::make_shared<const failure>(why);
+  return handle;
+}
+
+template <class Work>
+void session::locked(Work work) noexcept {
+  // A forked child has copies of the job's objects, but no part in it.
+  if (!home_.is_inherited()) locked(lock(mutex_), work);
+}
+
+// Nothing here can report to a caller, so what goes wrong (the reactor is out of memory, say) fails the communicator.
+template <class Work>
+void session::locked(lock held, Work work) noexcept {
+  deferred_actions after;
+  try {
+    work(after);
+    settle(after);
+  } catch (...) {
+    const failure cause = current_failure();
+    node_.abort(cause.code, "failed: " + cause.message);
+    settle(after);
+  }
+  if (after.links || after.dropped) after.context_pin = pin_context();
+  held.unlock();
+  after.run();
+}
+
+// Acts on what the node has asked for and finished.
+void session::settle(deferred_actions& after) {
+  if (link_table& links = node_.links(); links.needs_attention()) {
+    for (const std::shared_ptr<link>& removed : links.take_removed()) {
+      for (const int file : removed->descriptors()) poller_->forget(file);
+    }
+    after.to_open = links.take_wanted();
+    after.links = mesh_;
+  }
+  while (operation* const op = node_.take_finished()) {
+    // A call that failed alone never ran.
+    if (timeline_ && (!op->outcome || op->outcome == node_.fault())) timeline_->record(*op);
+    calls_.finish(static_cast<call_table::call&>(*op), after.ended);
+  }
+  if (loop() && is_busy_ != node_.is_busy()) loop()->count_busy(is_busy_ = node_.is_busy());
+  if (node_.state() != node::phase::open) {
+    fault_ = node_.fault().get();
+    is_open_ = false;
   }
   if (!poller_) return;
-  if (node_.is_over()) return wind_up(after);
-  poller_->set_alarm(node_.alarm());
-  if (node_.is_busy() && !is_asleep_) poller_->request_turn();
-}
-
-void session::settle_links(aftermath& after) {
-  for (const std::shared_ptr<link>& removed : node_.links().take_removed()) {
-    for (const int file : removed->descriptors()) poller_->forget(file);
+  if (!node_.is_over()) {
+    poller_->set_alarm(node_.alarm());
+    if (node_.is_busy() && !is_asleep_) poller_->request_turn();
+    return;
   }
-  after.to_open = node_.links().take_wanted();
-  after.dialler = mesh_;
-}
 
-void session::wind_up(aftermath& after) {
   poller_.reset();
   node_.set_device(nullptr);
   if (timeline_) std::exchange(timeline_, std::nullopt)->end(node_.fault().get());
-  after.dialler = std::move(mesh_);
-  after.stop_dialler = true;
-  if (!node_.fault()) after.dropped_board = std::move(board_);
-  if (formed_) after.completions.emplace_back(std::move(formed_), node_.fault());
-  for (completion<>& waiter : std::exchange(failure_waiters_, {}))
-    after.completions.emplace_back(std::move(waiter), node_.fault());
+  after.links = std::move(mesh_);
+  after.stops_links = true;
+  // After a failure, a recovery needs them.
+  if (!node_.fault()) drop_resources(after);
+  calls_.end_failure_waiters(node_.fault(), after.ended);
 }
 
-// A peer that is about to answer is worth waiting for here, since a trip through the `io_context` would take longer.
-void session::try_at_once(time_point now) {
-  is_asleep_ = false;
-  if (node_.is_busy()) take_turn(now);
+void session::drop_resources(deferred_actions& after) {
+  has_resources_ = false;
+  if (resources_) after.dropped = std::move(resources_);
 }
 
+// True if the call has succeeded, and so has needed no completion.
+template <class MakeCompletion>
+bool session::start_one(request& what, MakeCompletion make_completion) {
+  if (home_.is_inherited()) raise(errc::invalid_state, "a forked child cannot use its parent's communicator");
+  if (has_stream(what)) [[unlikely]] {
+    const device_check checked = check_device(*this, {&what, 1});
+    locked([&](deferred_actions& after) { submit(what, make_completion(), checked, after); });
+    return false;
+  }
+  lock held(mutex_);
+  if (poller_ && !timeline_ && node_.try_straight(what, poller_->free_polls())) return true;
+  locked(std::move(held), [&](deferred_actions& after) { submit(what, make_completion(), {}, after); });
+  return false;
+}
+
+future<void> session::start(request& what) {
+  future<void> result;
+  const bool has_succeeded = start_one(what, [&] {
+    auto [made, done] = future_access::make<void>(shared_from_this());
+    result = std::move(made);
+    return std::move(done);
+  });
+  if (!has_succeeded && !result.valid()) throw std::bad_alloc();
+  return result;
+}
+
+void session::start(request& what, completion<> done) {
+  if (start_one(what, [&] { return std::move(done); })) done.succeed();
+}
+
+void session::submit(request& what, completion<> done, const device_check& checked, deferred_actions& after) {
+  if (std::shared_ptr<const failure> refusal = objection(checked))
+    return after.ended.add(std::move(done), std::move(refusal));
+  const time_point now = clock::now();
+  const bool is_first = what.verb >= verb::send || node_.first_incomplete() == node_.calls();
+  if (what.verb == verb::close && node_.fault()) drop_resources(after);
+  call_table::call& op = calls_.acquire();
+  calls_.enter(op, std::move(done));
+  op.awaited = checked.streams_reached;
+  set_times(op, what, now);
+  node_.submit(what, op);
+
+  if (is_first) return take_turn(now);
+  // Its first messages leave now, but the caller has shown that it will not wait for the answers.
+  if (node_.is_keeping_up()) {
+    node_.poll(now);
+    is_asleep_ = false;
+  }
+}
+
+void session::start_group(std::span<request> all, const call_options& shared, completion<> done) {
+  for (request& what : all) what.within(shared);
+  if (all.size() == 1) return start(all.front(), std::move(done));
+  if (home_.is_inherited()) raise(errc::invalid_state, "a forked child cannot use its parent's communicator");
+  const device_check checked = std::ranges::any_of(all, has_stream) ? check_device(*this, all) : device_check();
+  locked([&](deferred_actions& after) {
+    const time_point now = clock::now();
+    const auto group = std::make_shared<call_table::group_state>();
+    std::vector<operation*> members;
+    std::vector<operation*> running;
+    try {
+      if (const std::shared_ptr<const failure> refusal = objection(checked)) throw error(*refusal);
+      for (request& what : all) {
+        operation& op = *members.emplace_back(&calls_.acquire());
+        interpret(what, rank_, job_->size(), op);
+        if (op.where == memory::device) op.awaited = checked.streams_reached;
+        set_times(op, what, now);
+      }
+      std::vector<operation*> fused = group->fused.fuse(members);
+      node_.check_all(fused);
+      running = std::move(fused);
+    } catch (const error& rejection) {
+      group->outcome = std::make_shared<const failure>(rejection.failure());
+    }
+    group->done = std::move(done);
+    group->size = group->unfinished = running.size();
+    for (operation* const op : running) calls_.enter(static_cast<call_table::call&>(*op), group);
+    for (operation* const op : members) {
+      if (auto& member = static_cast<call_table::call&>(*op); !member.group) calls_.release(member);
+    }
+    if (running.empty()) return after.ended.add(std::move(group->done), group->outcome);
+    for (operation* const op : running) node_.submit(*op);
+    take_turn(now);
+  });
+}
+
+// Why a call cannot even be given to the node, or null.
+std::shared_ptr<const failure> session::objection(const device_check& checked) const {
+  if (!is_shut_down_) return checked.rejection;
+  return std::make_shared<const failure>(failure{errc::broken_promise, "the communicator's io_context is gone"});
+}
+
+void session::set_times(operation& op, const request& what, time_point now) const {
+  op.started = now;
+  op.deadline = what.options.deadline ? std::max(*what.options.deadline, now)
+                                      : later_by(now, what.verb == verb::close ? default_linger : timeout_);
+}
+
+// A starting call takes one too: a peer that is about to answer is worth waiting for there, since a trip through the
+// `io_context` would take longer.
 void session::take_turn(time_point now) {
+  is_asleep_ = false;
+  if (!node_.is_busy()) return;
   const poller::advice next = poller_->take_turn(now, [this](time_point time) {
     const bool moved = node_.poll(time);
     // The mesh can open a link only once this turn is over.
-    if (!node_.finished().empty() || !node_.is_busy() || node_.links().needs_attention())
+    if (node_.has_finished_any() || !node_.is_busy() || node_.links().needs_attention() || mutex_.is_wanted())
       return poller::activity::finished;
     return moved ? poller::activity::moved : poller::activity::stalled;
   });
@@ -67,103 +245,117 @@ void session::take_turn(time_point now) {
 
 // Watches the control links or the others. False if one has something already.
 bool session::arm(bool control) {
-  const poller::event cause = control ? poller::event::control : poller::event::data;
+  const auto watch = [&](const wakeup& wanted) {
+    const poller::event cause = control ? poller::event::control : poller::event::data;
+    if (wanted.now) return false;
+    for (const int file : wanted.readable) {
+      if (file >= 0) poller_->watch(file, poller::direction::read, cause);
+    }
+    if (wanted.writable >= 0) poller_->watch(wanted.writable, poller::direction::write, cause);
+    return true;
+  };
   // With a link under suspicion, the node moves no data until it has its verdict.
   if (!control && !node_.moves_data()) return true;
   for (const link_id id : node_.links().open_links()) {
-    if ((id.lane == lane::control) != control) continue;
-    if (!watch(node_.links().find(id)->prepare_sleep(), cause)) return false;
+    if ((id.lane == lane::control) == control && !watch(node_.links().find(id)->prepare_sleep())) return false;
   }
-  return control || !node_.device() || watch(node_.device()->prepare_sleep(), cause);
-}
-
-bool session::watch(const wakeup& wanted, poller::event cause) {
-  if (wanted.now) return false;
-  for (const int file : wanted.readable) {
-    if (file >= 0) poller_->watch(file, poller::direction::read, cause);
-  }
-  if (wanted.writable >= 0) poller_->watch(wanted.writable, poller::direction::write, cause);
-  return true;
-}
-
-void session::attend() {
-  node_.attend(clock::now());
-  arm(true);
+  return control || !node_.device() || watch(node_.device()->prepare_sleep());
 }
 
 void session::wake(poller::event cause) {
-  locked([&](aftermath&) {
+  locked([&](deferred_actions&) {
     if (!poller_) return;
-    if (cause == poller::event::control) return attend();
     if (cause == poller::event::turn) poller_->begin_turn();
-    try_at_once(clock::now());
+    if (cause != poller::event::control) return take_turn(clock::now());
+    node_.attend(clock::now());
+    arm(true);
   });
 }
 
-void session::abort(std::string_view deed) noexcept {
-  // A forked child has copies of the job's objects, but no part in it.
-  if (::getpid() == process_) locked([&](aftermath&) { node_.abort(errc::aborted, deed); });
+void session::install(link_id id, std::unique_ptr<link> opened, std::string reason, bool mends) {
+  locked([&](deferred_actions&) {
+    node_.install(id, std::move(opened), std::move(reason), mends);
+    is_asleep_ = false;
+  });
+}
+
+void session::could_not_open(link_id id, const failure& cause, bool vital) {
+  locked([&](deferred_actions&) {
+    node_.could_not_open(id, cause, clock::now(), vital);
+    is_asleep_ = false;
+  });
+}
+
+std::shared_ptr<accelerator> session::device(const std::function<std::shared_ptr<accelerator>(link_table&)>& attach) {
+  std::shared_ptr<accelerator> served;
+  locked([&](deferred_actions&) {
+    if (attach && !node_.device() && !node_.is_over()) node_.set_device(attach(node_.links()));
+    served = node_.device();
+  });
+  return served;
+}
+
+void session::wait_failure(completion<> done) {
+  locked([&](deferred_actions& after) {
+    poller_ ? calls_.add_failure_waiter(std::move(done)) : after.ended.add(std::move(done), node_.fault());
+  });
+}
+
+void session::cancel(const void* id, cancel_reason reason) noexcept {
+  const bool dropped = reason == cancel_reason::future_dropped;
+  locked([&](deferred_actions& after) {
+    calls_.cancel_failure_waiter(id, after.ended);
+    for (call_table::call* const op : calls_.with_id(id)) {
+      node_.cancel(*op, dropped ? errc::aborted : errc::cancelled,
+                   dropped ? "dropped the unfinished future of" : "cancelled", op->may_withdraw());
+    }
+  });
+}
+
+void session::abort(std::string_view deed, errc code) noexcept {
+  locked([&](deferred_actions&) { node_.abort(code, deed); });
+}
+
+void session::abort(failure diagnosis) noexcept {
+  locked([&](deferred_actions&) { node_.abort(std::move(diagnosis)); });
 }
 
 void session::release() noexcept {
-  if (::getpid() != process_) return;
-  locked([&](aftermath& after) {
+  locked([&](deferred_actions& after) {
     node_.abort(errc::aborted, "destroyed its communicator without closing it");
-    after.dropped_board = std::move(board_);
+    drop_resources(after);
   });
 }
 
+// The deferred actions are dropped rather than run, which abandons the calls.
 void session::shutdown() noexcept {
-  aftermath after;
-  {
-    const std::lock_guard lock(mutex_);
-    is_shut_down_ = true;
-    node_.abort(errc::aborted, "destroyed its io_context without closing its communicator");
-    settle(after);
-    after.dropped_board = std::move(board_);
-  }
-  const std::lock_guard no_other_thread_is_letting_go(context_mutex_);
-  executor_ = nullptr;
-}
-
-asio::any_io_executor session::get_executor() const {
-  const std::shared_lock lock(context_mutex_);
-  return executor_;
-}
-
-std::shared_ptr<switchboard> session::board() const {
-  const std::lock_guard lock(mutex_);
-  return board_;
-}
-
-std::shared_ptr<switchboard> session::take_board() {
-  const std::lock_guard lock(mutex_);
-  return std::move(board_);
-}
-
-std::uint64_t session::first_incomplete() const {
-  const std::lock_guard lock(mutex_);
-  return node_.first_incomplete();
-}
-
-bool session::is_open() const {
-  const std::lock_guard lock(mutex_);
-  return node_.state() == node::phase::open;
+  deferred_actions after;
+  const lock held(mutex_);
+  is_shut_down_ = true;
+  node_.abort(errc::aborted, "destroyed its io_context without closing its communicator");
+  settle(after);
+  drop_resources(after);
 }
 
 std::optional<failure> session::fault() const {
-  const std::lock_guard lock(mutex_);
-  return node_.fault() ? std::optional(*node_.fault()) : std::nullopt;
+  const failure* const known = fault_;
+  return known != nullptr ? std::optional(*known) : std::nullopt;
 }
 
-rondo::stats session::stats() const {
-  const std::lock_guard lock(mutex_);
-  rondo::stats result{.operations = successes_, .peers = node_.peers()};
-  for (const peer_stats& each : result.peers) {
-    result.bytes_sent += each.bytes_sent;
-    result.bytes_received += each.bytes_received;
-  }
-  return result;
+std::shared_ptr<rank_resources> session::resources() {
+  const lock held(mutex_);
+  return resources_;
+}
+
+std::shared_ptr<rank_resources> session::take_resources() {
+  const lock held(mutex_);
+  has_resources_ = false;
+  return std::move(resources_);
+}
+
+std::uint64_t session::first_incomplete() {
+  const lock held(mutex_);
+  return node_.first_incomplete();
 }
 
 }  // namespace rondo::detail

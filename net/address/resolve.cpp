@@ -2,7 +2,7 @@
 
 #include "net/address/native.hpp"
 #include "net/address/text.hpp"
-#include "runtime/async/context.hpp"
+#include "runtime/async/io_core.hpp"
 #include "runtime/errors/raise.hpp"
 
 #include <boost/asio/ip/tcp.hpp>
@@ -14,13 +14,11 @@ namespace rondo::detail {
 namespace {
 
 /// One look-up. Nothing can interrupt `getaddrinfo`, so a cancelled one completes early and its answer is dropped.
-class name_lookup final : public operation_owner,
-                          public context_member,
-                          public std::enable_shared_from_this<name_lookup> {
+class name_lookup final : public io_core, public std::enable_shared_from_this<name_lookup> {
  public:
   using resolver = asio::ip::tcp::resolver;
 
-  explicit name_lookup(asio::any_io_executor executor) : executor_(std::move(executor)) {}
+  explicit name_lookup(asio::any_io_executor executor) : io_core(std::move(executor)) {}
 
   void start(const std::string& text, address_family family, completion<std::vector<address>> done) {
     text_ = text;
@@ -37,27 +35,19 @@ class name_lookup final : public operation_owner,
     }
   }
 
-  asio::any_io_executor get_executor() const override {
-    const std::lock_guard lock(mutex_);
-    return executor_;
-  }
-
   void cancel(const void* /*id*/, cancel_reason /*reason*/) noexcept override {
     fail(make_failure(errc::cancelled, "looking up `{}` was cancelled", text_));
   }
 
-  void shutdown() noexcept override {
-    const completion<std::vector<address>> abandoned = take_completion();
-    const std::lock_guard lock(mutex_);
-    executor_ = nullptr;
-  }
-
  private:
+  void shutdown() noexcept override { take_completion(); }
+
   void ask_resolver(const host_and_port& name) {
     const std::lock_guard lock(mutex_);
-    if (!executor_) raise(errc::broken_promise, "the io_context was destroyed");
+    const asio::any_io_executor executor = get_executor();
+    if (!executor) raise(errc::broken_promise, "the io_context was destroyed");
     // No `address_configured`: with it, `localhost` fails on a host that has nothing but loopback.
-    resolver_.emplace(executor_).async_resolve(
+    resolver_.emplace(executor).async_resolve(
         std::string(name.host), std::to_string(name.port.value_or(0)), resolver::numeric_service,
         [self = shared_from_this()](error_code problem, const resolver::results_type& entries) {
           self->take_answer(problem, entries);
@@ -98,8 +88,7 @@ class name_lookup final : public operation_owner,
 
   std::string text_;
   address_family family_ = address_family::any;
-  mutable std::mutex mutex_;
-  asio::any_io_executor executor_;
+  std::mutex mutex_;
   std::optional<resolver> resolver_;
   completion<std::vector<address>> done_;
 };
@@ -107,9 +96,7 @@ class name_lookup final : public operation_owner,
 }  // namespace
 
 std::shared_ptr<operation_owner> make_lookup(const asio::any_io_executor& executor) {
-  auto lookup = std::make_shared<name_lookup>(executor);
-  enrol(executor, lookup);
-  return lookup;
+  return io_core::make<name_lookup>(executor);
 }
 
 void start_lookup(operation_owner& lookup, const std::string& text, address_family family,

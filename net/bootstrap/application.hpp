@@ -25,7 +25,7 @@ struct application {
 };
 
 /// The root's answer.
-struct admission {
+struct join_reply {
   static constexpr std::size_t longest = std::size_t{16} << 20U;
 
   std::optional<failure> refusal;

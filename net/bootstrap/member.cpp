@@ -8,6 +8,7 @@
 #include <sched.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <bit>
 #include <fstream>
 
@@ -37,7 +38,7 @@ std::uint64_t random_id() {
 }
 
 member member::of_this_process() {
-  member self{.id = random_id(), .host = host_name(), .cores = allowed_cores()};
+  member self{.id = random_id(), .host = host_name(), .cores = allowed_cores(), .quota = read_cpu_quota()};
   std::string boot;
   if (!std::getline(std::ifstream("/proc/sys/kernel/random/boot_id"), boot)) boot = self.host;
   struct stat network{};
@@ -60,6 +61,13 @@ bool is_crowded(std::span<const member> members, std::uint64_t machine) {
   }
   for (const std::uint64_t word : any) ranks -= std::popcount(word);
   return ranks > 0;
+}
+
+bool is_short_of_quota(std::span<const member> members, const member& self) {
+  const auto sharers = std::ranges::count_if(members, [&](const member& each) {
+    return each.machine == self.machine && each.quota.group == self.quota.group;
+  });
+  return self.quota.millicores != 0 && std::cmp_less(self.quota.millicores, 1000 * sharers);
 }
 
 }  // namespace rondo::detail

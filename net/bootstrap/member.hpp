@@ -1,5 +1,7 @@
 #pragma once
 
+#include "runtime/os/cpu_quota.hpp"
+
 #include <cstdint>
 #include <span>
 #include <string>
@@ -20,6 +22,7 @@ struct member {
   std::string host;
   /// A bit for each core that it may run on.
   std::vector<std::uint64_t> cores;
+  cpu_quota quota;
   /// Best first. Each is numeric, or a name that the user advertised.
   std::vector<std::string> addresses;
 
@@ -30,7 +33,7 @@ struct member {
   std::string local_name() const;
 
   static void fields(auto& self, auto& wire) {
-    wire(self.id, self.machine, self.host_key, self.context, self.host, self.cores, self.addresses);
+    wire(self.id, self.machine, self.host_key, self.context, self.host, self.cores, self.quota, self.addresses);
   }
 };
 
@@ -49,5 +52,8 @@ std::uint64_t random_id();
 
 /// Whether the members on `machine` outnumber the cores that they may use between them.
 bool is_crowded(std::span<const member> members, std::uint64_t machine);
+
+/// Whether the members that share the quota of `self` outnumber the cores that it is worth.
+bool is_short_of_quota(std::span<const member> members, const member& self);
 
 }  // namespace rondo::detail

@@ -56,7 +56,7 @@ application application_of(const switchboard& board, time_point deadline) {
 }
 
 // One try. Connections that are refused are retried until `give_up`, so that one silent address holds up no other.
-asio::awaitable<admission> apply(std::shared_ptr<switchboard> board, root_address root, time_point give_up,
+asio::awaitable<join_reply> apply(std::shared_ptr<switchboard> board, root_address root, time_point give_up,
                                  time_point deadline) {
   socket_options patient = board->options_for(socket_type::bootstrap);
   patient.refused_retries = patient.timed_out_retries = std::numeric_limits<int>::max();
@@ -69,15 +69,15 @@ asio::awaitable<admission> apply(std::shared_ptr<switchboard> board, root_addres
 
   board->remember_route(call.callee, call.connection.remote_address());
   const application form = application_of(*board, deadline);
-  co_await send_message(call.connection, switchboard::front_desk);
+  co_await send_message(call.connection, switchboard::join_group);
   co_await send_message(call.connection, form);
-  co_return co_await receive_message<admission>(call.connection, admission::longest);
+  co_return co_await receive_message<join_reply>(call.connection, join_reply::longest);
 }
 
 // The root may not have started, its name may not resolve yet, and it may be the last job's root that answers.
 asio::awaitable<roster> join_at_root(std::shared_ptr<switchboard> board, root_address root, time_point deadline) {
   const options& settings = board->settings();
-  std::optional<admission> reply;
+  std::optional<join_reply> reply;
   for (clock::duration pause = 1ms, try_for = 1s; !reply; pause = std::min<clock::duration>(2 * pause, 250ms)) {
     try {
       reply = co_await apply(board, root, std::min(deadline, clock::now() + try_for), deadline);
@@ -107,7 +107,7 @@ asio::awaitable<roster> join_at_root(std::shared_ptr<switchboard> board, root_ad
 asio::awaitable<std::optional<failure>> look_for_rival(std::shared_ptr<switchboard> board, root_address root) {
   try {
     const time_point soon = clock::now() + 500ms;
-    const admission reply = co_await apply(std::move(board), std::move(root), soon, soon);
+    const join_reply reply = co_await apply(std::move(board), std::move(root), soon, soon);
     co_return reply.refusal;
   } catch (const error&) {
     co_return std::nullopt;
@@ -204,9 +204,9 @@ asio::awaitable<admitted_rank> seek_admission(asio::any_io_executor executor, op
       *progress = fmt::format("the member at {} has the application, but the job has not called async_admit",
                               call.connection.remote_address().to_string());
       const application form = application_of(*board, clock::now());
-      co_await send_message(call.connection, switchboard::side_door);
+      co_await send_message(call.connection, switchboard::admission_group);
       co_await send_message(call.connection, form);
-      auto news = co_await receive_message<welcome>(call.connection, admission::longest);
+      auto news = co_await receive_message<welcome>(call.connection, join_reply::longest);
       co_return admitted_rank{std::move(board), std::move(news)};
     } catch (const error& trouble) {
       if (trouble.code() == errc::cancelled || !is_transient(trouble.code())) throw;

@@ -3,47 +3,49 @@
 #include "runtime/errors/raise.hpp"
 #include "runtime/settings/units.hpp"
 
+#include <set>
+
 namespace rondo::detail {
 namespace {
 
 // After a conflict, ranks that are only now starting get this long to hear of it.
 constexpr auto time_for_stragglers = std::chrono::seconds(2);
 
-bool has_hung_up(socket& applicant) {
+bool has_hung_up(socket& caller) {
   std::array<std::byte, 1> nothing{};
   std::size_t offset = 0;
   try {
-    return applicant.try_recv(nothing, offset) != socket::recv_status::pending;
+    return caller.try_recv(nothing, offset) != socket::recv_status::pending;
   } catch (const error&) {
     return true;
   }
 }
 
-asio::awaitable<void> answer(socket applicant, std::span<const std::byte> reply) {
+asio::awaitable<void> answer(socket caller, std::span<const std::byte> reply) {
   try {
-    co_await send_frame(applicant, reply);
+    co_await send_frame(caller, reply);
   } catch (const error& trouble) {
     // Its neighbours will find that it is gone.
     if (trouble.code() == errc::cancelled) throw;
   }
 }
 
-class front_desk {
+class join_server {
  public:
-  front_desk(const asio::any_io_executor& strand, application own, time_point deadline)
+  join_server(const asio::any_io_executor& strand, application own, time_point deadline)
       : changed_(strand), own_deadline_(deadline) {
     heard_from_.insert(0);
-    places_[0].form = std::move(own);
+    applicants_[0].form = std::move(own);
   }
 
-  static asio::awaitable<void> serve(std::shared_ptr<front_desk> desk, socket caller) {
+  static asio::awaitable<void> serve(std::shared_ptr<join_server> server, socket caller) {
     auto form = co_await receive_message<application>(caller);
     if (form.rank < 0 || form.rank >= form.size) co_return;
-    const std::optional<failure> refusal = desk->consider(std::move(form), caller);
+    const std::optional<failure> refusal = server->consider(std::move(form), caller);
     if (!refusal) co_return;
-    const std::vector<std::byte> reply = encode(admission{refusal});
+    const std::vector<std::byte> reply = encode(join_reply{refusal});
     co_await answer(std::move(caller), reply);
-    desk->changed_.notify();
+    server->changed_.notify();
   }
 
   void note(const failure& trouble) {
@@ -63,11 +65,11 @@ class front_desk {
         co_await changed_.wait(deadline());
       }
     }
-    admission result{refusal_, {random_id(), {}}};
-    for (const auto& [rank, each] : places_) result.job.members.push_back(each.form.applicant);
+    join_reply result{refusal_, {random_id(), {}}};
+    for (const auto& [rank, each] : applicants_) result.job.members.push_back(each.form.applicant);
     is_over_ = true;
     const std::vector<std::byte> reply = encode(result);
-    for (auto& [rank, each] : places_) {
+    for (auto& [rank, each] : applicants_) {
       if (rank != 0) co_await answer(std::move(each.connection), reply);
     }
     if (!refusal_) co_return std::move(result.job);
@@ -77,33 +79,33 @@ class front_desk {
   }
 
  private:
-  struct place {
+  struct applicant {
     application form;
     socket connection;
     time_point gives_up = never;
   };
 
-  int size() const { return places_.at(0).form.size; }
+  int size() const { return applicants_.at(0).form.size; }
 
   // Takes `caller` if it is to wait for the roster. Otherwise returns what to tell it, or nothing to hang up on it.
   std::optional<failure> consider(application form, socket& caller) {
     heard_from_.insert(form.rank);
     if (refusal_) return refusal_;
-    auto rival = places_.find(form.rank);
-    if (rival != places_.end() && is_over_) {
+    auto rival = applicants_.find(form.rank);
+    if (rival != applicants_.end() && is_over_) {
       // A process that joins again has closed this job, and tries until we have too.
       const application& first = rival->second.form;
       if (first.process == form.process && first.applicant.machine == form.applicant.machine) return std::nullopt;
-    } else if (rival != places_.end() && form.rank != 0 && has_hung_up(rival->second.connection)) {
-      places_.erase(std::exchange(rival, places_.end()));
+    } else if (rival != applicants_.end() && form.rank != 0 && has_hung_up(rival->second.connection)) {
+      applicants_.erase(std::exchange(rival, applicants_.end()));
     }
-    if (auto conflict = conflict_between((rival != places_.end() ? rival->second : places_.at(0)).form, form)) {
+    if (auto conflict = conflict_between((rival != applicants_.end() ? rival->second : applicants_.at(0)).form, form)) {
       refuse_all(*conflict);
       return conflict;
     }
     const auto patience = std::chrono::milliseconds(std::min<std::uint64_t>(form.patience_ms, 1ULL << 62U));
     const int rank = form.rank;
-    places_[rank] = {std::move(form), std::move(caller), later_by(clock::now(), patience)};
+    applicants_[rank] = {std::move(form), std::move(caller), later_by(clock::now(), patience)};
     changed_.notify();
     return std::nullopt;
   }
@@ -116,20 +118,20 @@ class front_desk {
 
   // A rank that died while it waited leaves its place to its successor.
   void drop_the_dead() {
-    for (auto each = std::next(places_.begin()); each != places_.end();) {
-      each = has_hung_up(each->second.connection) ? places_.erase(each) : std::next(each);
+    for (auto each = std::next(applicants_.begin()); each != applicants_.end();) {
+      each = has_hung_up(each->second.connection) ? applicants_.erase(each) : std::next(each);
     }
   }
 
   bool is_complete() {
-    if (std::cmp_equal(places_.size(), size()) || clock::now() >= deadline()) drop_the_dead();
-    return std::cmp_equal(places_.size(), size());
+    if (std::cmp_equal(applicants_.size(), size()) || clock::now() >= deadline()) drop_the_dead();
+    return std::cmp_equal(applicants_.size(), size());
   }
 
   // The join fails with the first rank to give up, and that rank should learn why.
   time_point deadline() const {
     time_point first = own_deadline_;
-    for (const auto& [rank, each] : places_) first = std::min(first, each.gives_up);
+    for (const auto& [rank, each] : applicants_) first = std::min(first, each.gives_up);
     return first;
   }
 
@@ -137,12 +139,12 @@ class front_desk {
     failure result{errc::timed_out};
     std::vector<int> absent;
     for (int rank = 0; rank < size(); ++rank) {
-      if (places_.contains(rank)) continue;
+      if (applicants_.contains(rank)) continue;
       absent.push_back(rank);
       result.culprits.push_back({rank, {}});
     }
     result.message = fmt::format("the join's deadline passed: after {}, rank 0 ({}) still misses {} {} of {}",
-                                 format_duration(waited), places_.at(0).form.applicant.host,
+                                 format_duration(waited), applicants_.at(0).form.applicant.host,
                                  absent.size() == 1 ? "rank" : "ranks", format_ranks(absent), size());
     if (!turned_away_.empty()) result.message += "; it turned a connection away: " + turned_away_;
     return result;
@@ -151,7 +153,7 @@ class front_desk {
   strand_event changed_;
   time_point own_deadline_;
   time_point linger_until_;
-  std::map<int, place> places_;
+  std::map<int, applicant> applicants_;
   std::set<int> heard_from_;
   std::optional<failure> refusal_;
   std::string turned_away_;
@@ -161,11 +163,11 @@ class front_desk {
 }  // namespace
 
 asio::awaitable<roster> admit_ranks(std::shared_ptr<switchboard> board, application own, time_point deadline) {
-  const auto desk = std::make_shared<front_desk>(board->strand(), std::move(own), deadline);
-  board->answer_in_passing(switchboard::front_desk,
-                           [desk](socket caller) { return front_desk::serve(desk, std::move(caller)); });
-  board->on_trouble = [desk](const failure& trouble) { desk->note(trouble); };
-  co_return co_await desk->gather();
+  const auto server = std::make_shared<join_server>(board->strand(), std::move(own), deadline);
+  board->serve(switchboard::join_group,
+                           [server](socket caller) { return join_server::serve(server, std::move(caller)); });
+  board->on_trouble = [server](const failure& trouble) { server->note(trouble); };
+  co_return co_await server->gather();
 }
 
 }  // namespace rondo::detail

@@ -5,9 +5,20 @@
 #include "runtime/errors/raise.hpp"
 #include "runtime/settings/validate.hpp"
 
+#include <poll.h>
+
 #include <algorithm>
 
 namespace rondo::detail {
+namespace {
+
+// Its request is still unread, so being readable would prove nothing.
+bool has_left(const socket& caller) {
+  pollfd state{.fd = caller.native_handle(), .events = POLLRDHUP};
+  return ::poll(&state, 1, 0) > 0;
+}
+
+}  // namespace
 
 switchboard::switchboard(asio::any_io_executor executor, asio::any_io_executor strand, options settings)
     : executor_(std::move(executor)),
@@ -17,8 +28,7 @@ switchboard::switchboard(asio::any_io_executor executor, asio::any_io_executor s
       self_(member::of_this_process()),
       tasks_(strand_) {
   self_.context = context_identity(executor_);
-  if (!settings_.trace.empty()) trace_ = std::make_shared<trace_file>(settings_, self_.host, log_);
-  answer_in_passing(side_door, [room = lobby_](socket caller) { return lobby::receive(room, std::move(caller)); });
+  serve(admission_group, [room = lobby_](socket caller) { return lobby::receive(room, std::move(caller)); });
 }
 
 void switchboard::renumber(int rank) {
@@ -84,19 +94,35 @@ std::vector<std::string> switchboard::offer(const address& only) const {
   return offered;
 }
 
-void switchboard::connect(std::uint64_t group, extension answer) {
-  if (extensions_.empty()) {
+void switchboard::connect(std::uint64_t group, call_handler answer) {
+  if (connected_.empty()) {
     tasks_.spawn(take_calls(shared_from_this(), network_listener_));
     tasks_.spawn(take_calls(shared_from_this(), local_listener_));
+    if (!early_.empty()) tasks_.spawn(sweep_early_callers(shared_from_this()));
   }
-  const extension& added = extensions_[group] = std::move(answer);
-  while (auto waiting = early_.extract(group)) tasks_.spawn(added(std::move(waiting.mapped())));
+  const call_handler& added = connected_[group] = std::move(answer);
+  while (auto waiting = early_.extract(group)) tasks_.spawn(added(std::move(waiting.mapped().connection)));
 }
 
-void switchboard::disconnect(std::uint64_t group) {
-  disconnected_.insert(group);
+void switchboard::disconnect(std::uint64_t group, call_handler answer) {
+  // They are kept apart, so that many splits do not push out a recovery's decision.
+  auto [remembered, most] = answer ? std::tie(answering_, most_answering) : std::tie(ended_, most_ended);
+  remembered.push_back({group, std::move(answer)});
+  if (remembered.size() > most) remembered.pop_front();
   early_.erase(group);
-  if (extensions_.erase(group) != 0 && extensions_.empty()) tasks_.cancel();
+  if (connected_.erase(group) != 0 && connected_.empty()) tasks_.cancel();
+}
+
+// Null for a group that this rank does not know of.
+const switchboard::call_handler* switchboard::handler_for(std::uint64_t group) const {
+  for (const auto* const open : {&connected_, &services_}) {
+    if (const auto found = open->find(group); found != open->end()) return &found->second;
+  }
+  for (const auto* const past : {&answering_, &ended_}) {
+    if (const auto found = std::ranges::find(*past, group, &ended_group::group); found != past->end())
+      return &found->answer;
+  }
+  return nullptr;
 }
 
 asio::awaitable<void> switchboard::take_calls(std::shared_ptr<switchboard> self, socket& listener) {
@@ -119,15 +145,22 @@ asio::awaitable<void> switchboard::take_calls(std::shared_ptr<switchboard> self,
 asio::awaitable<void> switchboard::put_through(std::shared_ptr<switchboard> self, socket caller) {
   co_await send_message(caller, self->self_.id);
   const auto group = co_await receive_message<std::uint64_t>(caller);
-  const auto found = self->extensions_.find(group);
-  const auto passing = self->in_passing_.find(group);
-  const extension answer = found != self->extensions_.end()     ? found->second
-                           : passing != self->in_passing_.end() ? passing->second
-                                                                : nullptr;
-  if (answer) {
-    co_await answer(std::move(caller));
-  } else if (group != front_desk && !self->disconnected_.contains(group) && self->early_.size() < max_ranks) {
-    self->early_.emplace(group, std::move(caller));
+  if (const call_handler* const known = self->handler_for(group)) {
+    if (const call_handler answer = *known) co_await answer(std::move(caller));
+  } else if (group != join_group && self->early_.size() < max_ranks) {
+    const auto patience = std::max(self->settings_.timeout, self->settings_.join_timeout);
+    self->early_.emplace(group, early_caller{std::move(caller), later_by(clock::now(), patience)});
+    if (self->early_.size() == 1) self->tasks_.spawn(sweep_early_callers(self));
+  }
+}
+
+// A group may never open here: its split was given up, say. Then its callers give up too, unless their host is gone.
+asio::awaitable<void> switchboard::sweep_early_callers(std::shared_ptr<switchboard> self) {
+  while (!self->early_.empty()) {
+    co_await sleep_until(clock::now() + std::chrono::milliseconds(500));
+    std::erase_if(self->early_, [now = clock::now()](const auto& entry) {
+      return now >= entry.second.expires || has_left(entry.second.connection);
+    });
   }
 }
 

@@ -2,12 +2,11 @@
 
 #include "net/bootstrap/dial.hpp"
 #include "net/bootstrap/lobby.hpp"
-#include "net/shm/segment.hpp"
-#include "runtime/async/poller.hpp"
 #include "runtime/async/task_group.hpp"
-#include "runtime/log/trace_file.hpp"
+#include "runtime/log/logger.hpp"
 
-#include <set>
+#include <deque>
+#include <map>
 
 namespace rondo::detail {
 
@@ -16,11 +15,15 @@ namespace rondo::detail {
 class switchboard : public std::enable_shared_from_this<switchboard> {
  public:
   /// The group of callers who want to join.
-  static constexpr std::uint64_t front_desk = 0;
+  static constexpr std::uint64_t join_group = 0;
   /// The group of callers who want to be admitted to a running job.
-  static constexpr std::uint64_t side_door = 1;
+  static constexpr std::uint64_t admission_group = 1;
 
-  using extension = std::function<asio::awaitable<void>(socket)>;
+  /// How many of the groups that have ended are remembered: those that hang up on callers, and those that answer.
+  static constexpr std::size_t most_ended = 1024;
+  static constexpr std::size_t most_answering = 64;
+
+  using call_handler = std::function<asio::awaitable<void>(socket)>;
 
   switchboard(asio::any_io_executor executor, asio::any_io_executor strand, options settings);
 
@@ -31,43 +34,44 @@ class switchboard : public std::enable_shared_from_this<switchboard> {
   const asio::any_io_executor& strand() const noexcept { return strand_; }
   const options& settings() const noexcept { return settings_; }
   const logger& log() const noexcept { return log_; }
-  /// Null unless `settings().trace` asks for one.
-  const std::shared_ptr<trace_file>& trace() const noexcept { return trace_; }
   const member& self() const noexcept { return self_; }
-  const std::shared_ptr<segment_registry>& segments() const noexcept { return segments_; }
 
   /// Callers for `group` go to `answer`, first those who were early. Calls are taken only while some group is
   /// connected, so a rank whose communicators have all ended does not keep `run()` alive.
-  void connect(std::uint64_t group, extension answer);
-  /// From now on callers for `group` are hung up on.
-  void disconnect(std::uint64_t group);
-  /// Like `connect`, but does not by itself make the switchboard take calls.
-  void answer_in_passing(std::uint64_t group, extension answer) { in_passing_[group] = std::move(answer); }
+  void connect(std::uint64_t group, call_handler answer);
+  /// From now on callers for `group` go to `answer`, or without one are hung up on.
+  void disconnect(std::uint64_t group, call_handler answer = nullptr);
+  /// Like `connect`, for good, but it does not by itself make the switchboard take calls.
+  void serve(std::uint64_t group, call_handler answer) { services_[group] = std::move(answer); }
   const std::shared_ptr<detail::lobby>& lobby() const noexcept { return lobby_; }
   /// From now on the log speaks as `rank`.
   void renumber(int rank);
 
-  /// Reaches the extension `group` of `callee`: by its Unix socket for `socket_type::proxy`, else by TCP.
+  /// Reaches the `group` of `callee`: by its Unix socket for `socket_type::proxy`, else by TCP.
   asio::awaitable<socket> dial(member callee, std::uint64_t group, socket_type type);
   void remember_route(std::uint64_t callee, const address& route) { routes_[callee] = route; }
   /// `caller` has called from `source`. If it offers that address, it is the route back.
   void note_caller(const member& caller, const address& source);
   socket_options options_for(socket_type type) const;
 
-  /// The most considerate way to wait that any of this rank's communicators has needed. The ranks that a split leaves
-  /// out still compete for cores and threads.
-  poller::waiting adopt_manner(poller::waiting needed) { return manner_ = std::max(manner_, needed); }
-
-  /// This rank's number among those of its machine, by which it chooses an adapter. Its first communicator's stands.
-  void adopt_place(int offered) { place_ = place_.value_or(offered); }
-  int place() const noexcept { return place_.value_or(0); }
-
   /// Told of each caller that was turned away, or could not be taken.
   std::function<void(const failure&)> on_trouble;
 
  private:
+  /// A caller for a group that this rank has yet to open.
+  struct early_caller {
+    socket connection;
+    time_point expires;
+  };
+  struct ended_group {
+    std::uint64_t group;
+    call_handler answer;
+  };
+
   static asio::awaitable<void> take_calls(std::shared_ptr<switchboard> self, socket& listener);
   static asio::awaitable<void> put_through(std::shared_ptr<switchboard> self, socket caller);
+  static asio::awaitable<void> sweep_early_callers(std::shared_ptr<switchboard> self);
+  const call_handler* handler_for(std::uint64_t group) const;
   void listen_on_any_of(const address& where, port_range ports);
   std::vector<std::string> offer(const address& only) const;
 
@@ -76,18 +80,16 @@ class switchboard : public std::enable_shared_from_this<switchboard> {
   options settings_;
   logger log_;
   member self_;
-  poller::waiting manner_ = poller::waiting::spin;
-  std::optional<int> place_;
-  std::shared_ptr<trace_file> trace_;
-  std::shared_ptr<segment_registry> segments_ = std::make_shared<segment_registry>();
   socket network_listener_;
   socket local_listener_;
   task_group tasks_;
   std::shared_ptr<detail::lobby> lobby_ = std::make_shared<detail::lobby>(settings_);
-  std::map<std::uint64_t, extension> in_passing_;
-  std::map<std::uint64_t, extension> extensions_;
-  std::set<std::uint64_t> disconnected_;
-  std::multimap<std::uint64_t, socket> early_;
+  std::map<std::uint64_t, call_handler> services_;
+  std::map<std::uint64_t, call_handler> connected_;
+  /// Oldest first.
+  std::deque<ended_group> ended_;
+  std::deque<ended_group> answering_;
+  std::multimap<std::uint64_t, early_caller> early_;
   std::map<std::uint64_t, address> routes_;
 };
 

@@ -26,6 +26,7 @@ class ib_link final : public link {
   const ib_endpoint& endpoint() const noexcept { return *end_; }
 
   transport kind() const noexcept override { return transport::ib; }
+  std::string describe() const override { return end_->describe(); }
   bool try_send(const label& head, std::span<const std::byte> payload, lending mode) override;
   std::size_t unfinished_sends() override;
   const envelope* peek() override;

@@ -72,7 +72,7 @@ std::optional<ibv_gid_entry> choose_gid(std::span<const ibv_gid_entry> table, in
   return chosen == table.end() ? std::nullopt : std::optional(*chosen);
 }
 
-ib_port choose_port(std::vector<ib_port> ports, int place, std::optional<bool> peer_is_roce) {
+ib_port choose_port(std::vector<ib_port> ports, int local_rank, std::optional<bool> peer_is_roce) {
   const bool has_infiniband =
       std::ranges::any_of(ports, [](const ib_port& port) { return port.obstacle.empty() && !port.is_roce(); });
   const bool wants_roce = peer_is_roce.value_or(!has_infiniband);
@@ -88,7 +88,7 @@ ib_port choose_port(std::vector<ib_port> ports, int place, std::optional<bool> p
   if (ports.empty()) raise(errc::rdma_failed, "no RDMA port is usable ({})", fmt::join(obstacles, "; "));
   // One port of each adapter comes before the second of any, since an adapter's ports share its bus.
   std::ranges::stable_sort(ports, {}, &ib_port::number);
-  return ports[place % ports.size()];
+  return ports[local_rank % ports.size()];
 }
 
 }  // namespace rondo::detail

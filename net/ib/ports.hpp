@@ -32,10 +32,10 @@ std::vector<ib_port> survey_ports(const options& settings, const device_opener& 
 /// The entry at `index`; or for -1 the best: RoCE v2 first, and there IPv4, then routable IPv6, then link-local.
 std::optional<ibv_gid_entry> choose_gid(std::span<const ibv_gid_entry> table, int index);
 
-/// The port of the rank that is `place`-th on its host, so that ranks spread over the ports. It is on the kind of
+/// The port of the rank that is `local_rank`-th on its host, so that ranks spread over the ports. It is on the kind of
 /// network that the peer has chosen; without such a choice InfiniBand comes first. Throws, showing each obstacle, if
 /// there is none.
-ib_port choose_port(std::vector<ib_port> ports, int place, std::optional<bool> peer_is_roce = {});
+ib_port choose_port(std::vector<ib_port> ports, int local_rank, std::optional<bool> peer_is_roce = {});
 
 inline int mtu_bytes(int mtu) noexcept { return 128 << mtu; }
 

@@ -57,6 +57,8 @@ class link {
   virtual ~link() = default;
 
   virtual transport kind() const noexcept = 0;
+  /// For people: what it runs on, if there is more to say than its kind.
+  virtual std::string describe() const { return {}; }
 
   /// Accepts a message, or returns false if there is no room. The payload must stay as it is until the send completes.
   virtual bool try_send(const label& head, std::span<const std::byte> payload, lending mode) = 0;

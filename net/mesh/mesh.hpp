@@ -1,11 +1,9 @@
 #pragma once
 
-#include "net/bootstrap/switchboard.hpp"
 #include "net/link/link_table.hpp"
+#include "net/mesh/transports.hpp"
 
 namespace rondo::detail {
-
-struct ib_setup;
 
 /// What a caller asks of a mesh. The answer is yes or no.
 struct link_request {
@@ -28,19 +26,19 @@ class mesh : public std::enable_shared_from_this<mesh> {
     /// `reason` says why it has this transport.
     virtual void link_opened(link_id id, std::unique_ptr<link> opened, std::string reason) = 0;
     virtual void link_failed(link_id id, const failure& cause) = 0;
+    virtual void stopped() = 0;
 
    protected:
     client() = default;
     ~client() = default;
   };
 
-  /// Links will carry messages of up to `largest_message` bytes.
-  mesh(std::shared_ptr<switchboard> board, std::shared_ptr<const roster> job, int rank, std::size_t largest_message);
+  mesh(std::shared_ptr<switchboard> board, std::shared_ptr<const roster> job, int rank, transports ways);
 
-  void start(std::weak_ptr<client> owner);
+  void start(std::shared_ptr<client> owner);
   /// Does nothing for a link that is open, or on its way.
   void open(link_id id);
-  /// Opens no more links, and tells the client of no more.
+  /// Opens no more links, and lets go of the client.
   void stop();
 
  private:
@@ -49,11 +47,8 @@ class mesh : public std::enable_shared_from_this<mesh> {
   static asio::awaitable<void> dial(std::shared_ptr<mesh> self, link_id id);
   static asio::awaitable<void> answer(std::shared_ptr<mesh> self, socket caller);
   asio::awaitable<void> dial_best(link_id id);
-  asio::awaitable<void> dial_by(link_id id, transport kind, bool locally, std::string reason);
-  asio::awaitable<std::unique_ptr<link>> answer_by(link_request wish, socket caller) const;
-  ib_setup rdma() const;
-  void give_up_on_rdma(int peer, const failure& cause, bool is_surprising);
-  std::unique_ptr<link> make_stream_link(socket connection, lane use) const;
+  asio::awaitable<void> dial_by(link_id id, link_factory& way, std::string reason);
+  link_factory* factory_for(const link_request& wish) const;
   void hand_over(link_id id, std::unique_ptr<link> opened, std::string reason) const;
   void report(link_id id, const failure& cause) const;
   template <class Work>
@@ -62,12 +57,10 @@ class mesh : public std::enable_shared_from_this<mesh> {
   std::shared_ptr<switchboard> board_;
   std::shared_ptr<const roster> job_;
   int rank_;
-  std::size_t largest_message_;
-  std::weak_ptr<client> client_;
+  transports ways_;
+  std::shared_ptr<client> client_;
   task_group tasks_;
   std::map<link_id, stage> stages_;
-  /// Why RDMA did not reach these peers. Both ends remember, or they would take turns to try it again.
-  std::map<int, failure> rdma_obstacles_;
 };
 
 }  // namespace rondo::detail

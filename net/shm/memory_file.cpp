@@ -14,11 +14,11 @@
 namespace rondo::detail {
 namespace {
 
-struct parcel_message {
-  explicit parcel_message(std::uint64_t& number) : body{&number, sizeof number} {}
+struct files_message {
+  explicit files_message(std::uint64_t& number) : body{&number, sizeof number} {}
 
   iovec body;
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int) * parcel::most_files)> rights{};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int) * passed_files::most_files)> rights{};
   msghdr header{.msg_iov = &body, .msg_iovlen = 1, .msg_control = rights.data(), .msg_controllen = rights.size()};
 };
 
@@ -43,8 +43,8 @@ mapping map_memory_file(const descriptor& file, mapping::access mode) {
   return mapping::of_file(file.get(), status.st_size, mode);
 }
 
-bool try_send_parcel(int connection, std::uint64_t number, std::span<const int> files) {
-  parcel_message message(number);
+bool try_send_files(int connection, std::uint64_t number, std::span<const int> files) {
+  files_message message(number);
   message.header.msg_controllen = CMSG_SPACE(files.size_bytes());
   cmsghdr* const rights = CMSG_FIRSTHDR(&message.header);
   rights->cmsg_len = CMSG_LEN(files.size_bytes());
@@ -57,23 +57,22 @@ bool try_send_parcel(int connection, std::uint64_t number, std::span<const int> 
   return false;
 }
 
-std::optional<parcel> try_receive_parcel(int connection) {
-  parcel received;
-  parcel_message message(received.number);
-  const ssize_t size =
-      uninterrupted([&] { return ::recvmsg(connection, &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC); });
+std::optional<passed_files> try_receive_files(int connection) {
+  passed_files received;
+  files_message message(received.number);
+  ssize_t size = 0;
+  received.files = descriptor::open_all([&] {
+    size = uninterrupted([&] { return ::recvmsg(connection, &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC); });
+    const cmsghdr* const rights = size > 0 ? CMSG_FIRSTHDR(&message.header) : nullptr;
+    std::vector<int> numbers(rights == nullptr ? 0 : (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int));
+    if (!numbers.empty()) std::memcpy(numbers.data(), CMSG_DATA(rights), numbers.size() * sizeof(int));
+    return numbers;
+  });
   if (size < 0 && errno == EAGAIN) return std::nullopt;
   if (size < 0) raise_system("receiving shared memory");
   if (size == 0) raise(errc::connection_ended, "the connection ended");
-
-  const cmsghdr* const rights = CMSG_FIRSTHDR(&message.header);
-  for (std::size_t at = 0; rights != nullptr && CMSG_LEN(at) < rights->cmsg_len; at += sizeof(int)) {
-    int file = -1;
-    std::memcpy(&file, CMSG_DATA(rights) + at, sizeof file);
-    received.files.push_back(descriptor::adopt(file));
-  }
   if ((message.header.msg_flags & MSG_CTRUNC) != 0) raise_system("receiving shared memory", EMFILE);
-  if (size != sizeof received.number || received.files.empty()) raise(errc::protocol_error, "a parcel is malformed");
+  if (size != sizeof received.number || received.files.empty()) raise(errc::protocol_error, "a message with descriptors is malformed");
   return received;
 }
 

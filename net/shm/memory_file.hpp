@@ -16,7 +16,7 @@ descriptor create_memory_file(const char* purpose, std::size_t size);
 mapping map_memory_file(const descriptor& file, mapping::access mode);
 
 /// Descriptors on their way over a Unix socket, with a number that says what they are.
-struct parcel {
+struct passed_files {
   static constexpr std::size_t most_files = 3;
 
   std::uint64_t number = 0;
@@ -24,9 +24,9 @@ struct parcel {
 };
 
 /// False if the socket has no room.
-bool try_send_parcel(int connection, std::uint64_t number, std::span<const int> files);
+bool try_send_files(int connection, std::uint64_t number, std::span<const int> files);
 
 /// Empty if none has arrived. Throws `connection_ended` if none ever will.
-std::optional<parcel> try_receive_parcel(int connection);
+std::optional<passed_files> try_receive_files(int connection);
 
 }  // namespace rondo::detail

@@ -40,13 +40,13 @@ shm_parts shm_parts::create(std::size_t largest_message) {
   return {create_memory_file("rondo-link", 2 * (sizeof(channel) + ring_size)), {make_doorbell(), make_doorbell()}};
 }
 
-shm_parts shm_parts::unpack(parcel received) {
+shm_parts shm_parts::unpack(passed_files received) {
   if (received.files.size() != 3) raise(errc::protocol_error, "the peer passed {} descriptors", received.files.size());
   return {std::move(received.files[0]), {std::move(received.files[1]), std::move(received.files[2])}};
 }
 
 void shm_parts::send_over(int connection) const {
-  if (!try_send_parcel(connection, 0, std::array{memory.get(), doorbells[0].get(), doorbells[1].get()})) {
+  if (!try_send_files(connection, 0, std::array{memory.get(), doorbells[0].get(), doorbells[1].get()})) {
     raise_system("passing shared memory", EMFILE);
   }
 }
@@ -105,7 +105,7 @@ std::optional<cell::location> shm_link::lend(std::span<const std::byte> payload)
   const std::shared_ptr<segment> home = segments_->find(payload);
   if (!home) return std::nullopt;
   if (!exported_.contains(home->id())) {
-    if (!try_send_parcel(connection_.get(), home->id(), std::array{home->file()})) return std::nullopt;
+    if (!try_send_files(connection_.get(), home->id(), std::array{home->file()})) return std::nullopt;
     std::erase_if(exported_, [](const auto& entry) { return entry.second.expired(); });
     exported_.emplace(home->id(), home);
   }
@@ -180,7 +180,7 @@ const std::byte* shm_link::locate(cell::location where) {
 
 void shm_link::import_segments() {
   try {
-    while (const std::optional<parcel> received = try_receive_parcel(connection_.get())) {
+    while (const std::optional<passed_files> received = try_receive_files(connection_.get())) {
       if (payload_ == nullptr) {
         std::erase_if(imported_, [](const auto& entry) {
           return reinterpret_cast<const segment::header*>(entry.second.data())->retired != 0;

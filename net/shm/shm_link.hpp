@@ -10,7 +10,7 @@ namespace rondo::detail {
 struct shm_parts {
   /// For messages of up to `largest_message` bytes.
   static shm_parts create(std::size_t largest_message);
-  static shm_parts unpack(parcel received);
+  static shm_parts unpack(passed_files received);
   void send_over(int connection) const;
 
   descriptor memory;

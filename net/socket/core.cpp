@@ -1,5 +1,6 @@
 #include "net/socket/core.hpp"
 
+#include "net/socket/take_descriptor.hpp"
 #include "runtime/errors/raise.hpp"
 
 #include <poll.h>
@@ -45,9 +46,8 @@ class socket_core::section {
 
 socket socket_core::make_socket(const asio::any_io_executor& executor, socket_options settings, std::uint32_t version,
                                 connection made) {
-  const auto core = std::make_shared<socket_core>(executor, std::move(settings), version);
-  if (made.stream) core->machine_.adopt(std::move(made));
-  if (executor) enrol(executor, core);
+  const auto core = make<socket_core>(executor, std::move(settings), version);
+  if (made.stream) core->with_machine([&](socket_machine& machine) { machine.adopt(std::move(made)); });
   if (const std::optional<abort_flag>& flag = core->machine_.settings().abort_flag) {
     core->on_abort_.emplace(flag->token(), [weak = std::weak_ptr(core)] {
       if (const auto target = weak.lock()) target->abort();
@@ -59,12 +59,12 @@ socket socket_core::make_socket(const asio::any_io_executor& executor, socket_op
 }
 
 socket_core::socket_core(asio::any_io_executor executor, socket_options settings, std::uint32_t version)
-    : machine_(std::move(settings), version), executor_(std::move(executor)) {}
+    : io_core(std::move(executor)), machine_(std::move(settings), version) {}
 
 void socket_core::start(socket_operation operation, any_completion done, driver by) {
   const section locked(*this);
   try {
-    if (by == driver::reactor && !executor_) raise(errc::broken_promise, "the socket has no io_context");
+    if (by == driver::reactor && !get_executor()) raise(errc::broken_promise, "the socket has no io_context");
     operation.begin(machine_);
   } catch (...) {
     operation.problem = current_failure();
@@ -109,15 +109,12 @@ descriptor socket_core::release() {
   return machine_.release();
 }
 
+descriptor take_descriptor(socket connection) { return socket_core::of(connection).release(); }
+
 void socket_core::close() noexcept {
   const section locked(*this);
   end_all({errc::closed, "the socket was closed"});
   machine_.close();
-}
-
-asio::any_io_executor socket_core::get_executor() const {
-  const std::lock_guard lock(mutex_);
-  return executor_;
 }
 
 void socket_core::cancel(const void* id, cancel_reason /*reason*/) noexcept {
@@ -140,7 +137,6 @@ void socket_core::shutdown() noexcept {
     if (const auto each = next++; each->by == driver::reactor) abandoned.splice(abandoned.end(), waiting_, each);
   }
   fail({errc::broken_promise, "the socket's io_context was destroyed"});
-  executor_ = nullptr;
 }
 
 void socket_core::advance_all() noexcept {
@@ -167,7 +163,7 @@ void socket_core::arm_reactor() {
     if (watch_) watch_->disarm();
     return;
   }
-  if (!watch_) watch_.emplace(executor_);
+  if (!watch_) watch_.emplace(get_executor());
   watch_->arm(awaited(), [self = shared_from_this()](reactor_watch::ticket issued) { self->wake(issued); });
 }
 

@@ -5,7 +5,7 @@
 #include "net/socket/operation.hpp"
 #include "net/socket/protocol_version.hpp"
 #include "net/socket/reactor_watch.hpp"
-#include "runtime/async/context.hpp"
+#include "runtime/async/io_core.hpp"
 
 #include <functional>
 #include <list>
@@ -17,9 +17,7 @@ namespace rondo::detail {
 
 /// What a socket shares with its futures and handlers: the machine under a mutex, the operations that wait for it, and
 /// its two drivers, which are the reactor and the threads that block.
-class socket_core final : public operation_owner,
-                          public context_member,
-                          public std::enable_shared_from_this<socket_core> {
+class socket_core final : public io_core, public std::enable_shared_from_this<socket_core> {
  public:
   using any_completion = std::variant<completion<>, completion<socket>>;
   enum class driver : std::uint8_t { reactor, caller };
@@ -42,11 +40,10 @@ class socket_core final : public operation_owner,
   /// Takes one step of `operation` without queuing it.
   void step(socket_operation& operation);
   descriptor release();
+  static socket_core& of(const socket& handle) { return handle.core(); }
   void close() noexcept;
 
-  asio::any_io_executor get_executor() const override;
   void cancel(const void* id, cancel_reason reason) noexcept override;
-  void shutdown() noexcept override;
 
  private:
   struct entry {
@@ -59,6 +56,7 @@ class socket_core final : public operation_owner,
   using queue = std::list<entry>;
   class section;
 
+  void shutdown() noexcept override;
   void advance_all() noexcept;
   void arm_reactor();
   void wake(reactor_watch::ticket issued);
@@ -70,9 +68,8 @@ class socket_core final : public operation_owner,
   directions needed() const noexcept;
   interest awaited() const noexcept;
 
-  mutable std::mutex mutex_;
+  std::mutex mutex_;
   socket_machine machine_;
-  asio::any_io_executor executor_;
   std::optional<reactor_watch> watch_;
   queue waiting_;
   queue ended_;                // Completed when the lock is released.

@@ -1,17 +1,11 @@
 #include <rondo/future.hpp>
 
-#include "runtime/async/context.hpp"
 #include "runtime/errors/raise.hpp"
-
-#include <chrono>
+#include "runtime/os/clock.hpp"
 
 namespace rondo::detail {
 
 outcome outcome::of(const failure& diagnosis) { return {diagnosis.code, std::make_exception_ptr(error(diagnosis))}; }
-
-outcome broken_promise() {
-  return outcome::of({errc::broken_promise, make_error_code(errc::broken_promise).message()});
-}
 
 outcome chain_cancelled() { return outcome::of({errc::cancelled, "cancelled before its continuation ran"}); }
 
@@ -22,23 +16,36 @@ asio::any_io_executor executor_of(const operation_owner* owner) {
   return executor ? executor : asio::system_executor();
 }
 
-void refuse_to_block(const operation_owner* owner) {
-  if (const asio::any_io_executor executor = owner->get_executor(); executor && runs_in_this_thread(executor)) {
-    raise(errc::would_deadlock, "future::get() would block a thread that runs its io_context: use co_await or then()");
-  }
+time_point after(std::chrono::duration<long double> timeout) noexcept {
+  if (!(timeout < std::chrono::years(100))) return never;
+  return clock::now() + std::chrono::ceil<clock::duration>(std::max(timeout, timeout.zero()));
 }
 
-bool may_resume_inline() noexcept {
-  using clock = std::chrono::steady_clock;
+bool may_resume_inline(bool was_brief) noexcept {
   constexpr int longest_streak = 64;
   constexpr auto longest_time = std::chrono::microseconds(100);
-  thread_local int streak = 0;
-  thread_local clock::time_point streak_ends;
+  constexpr int longest_stride = 16;
+  thread_local constinit struct {
+    int length = 0;
+    time_point ends;
+    // Reading the clock costs half of a small broadcast, so while time passes slowly it is read only every few calls.
+    int stride = 1;
+    int until_reading = 0;
+    time_point last_reading;
+  } streak;
 
-  const clock::time_point now = clock::now();
-  if (streak == 0) streak_ends = now + longest_time;
-  if (++streak <= longest_streak && now < streak_ends) return true;
-  streak = 0;
+  if (++streak.length > longest_streak) {
+    streak.length = streak.until_reading = 0;
+    return false;
+  }
+  if (was_brief && --streak.until_reading > 0) return true;
+
+  const time_point now = clock::now();
+  const bool is_quick = now - std::exchange(streak.last_reading, now) < longest_time / 4;
+  streak.until_reading = streak.stride = is_quick ? std::min(2 * streak.stride, longest_stride) : 1;
+  if (streak.length == 1) streak.ends = now + longest_time;
+  if (now < streak.ends) return true;
+  streak.length = streak.until_reading = 0;
   return false;
 }
 
@@ -61,6 +68,11 @@ asio::any_io_executor future_chain::get_executor() const {
   const std::shared_ptr<operation_owner> origin = origin_;
   lock.unlock();
   return origin ? origin->get_executor() : nullptr;
+}
+
+const io_core* future_chain::core() const noexcept {
+  const std::lock_guard lock(mutex_);
+  return origin_ ? origin_->core() : nullptr;
 }
 
 void future_chain::cancel(const void* /*id*/, cancel_reason reason) noexcept {

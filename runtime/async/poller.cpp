@@ -1,5 +1,7 @@
 #include "runtime/async/poller.hpp"
 
+#include "runtime/os/relax.hpp"
+
 #include <boost/asio/post.hpp>
 
 #include <sched.h>
@@ -31,18 +33,30 @@ class poller_service final : public asio::execution_context::service {
 
 std::uint64_t context_identity(const asio::any_io_executor& executor) { return poller_service::of(executor).identity; }
 
-poller::poller(const asio::any_io_executor& executor, std::weak_ptr<client> owner, waiting manner)
+poller::poller(const asio::any_io_executor& executor, std::weak_ptr<client> owner, std::optional<spin_policy::duration> fixed_spin,
+               competition rivals)
     : executor_(executor),
       work_(asio::prefer(executor, asio::execution::outstanding_work.tracked)),
       service_(poller_service::of(executor)),
       client_(std::move(owner)),
-      manner_(manner),
+      rivals_(rivals),
+      spin_(fixed_spin, rivals),
       alarm_(std::make_shared<alarm>(asio::steady_timer(executor))) {}
 
 poller::~poller() {
   while (!watches_.empty()) forget(watches_.begin()->first);
   alarm_->timer.cancel();
   begin_turn();
+}
+
+bool poller::has_spun_enough(time_point now) noexcept {
+  if (spin_ends_ == time_point()) {
+    spin_ends_ = now + spin_.limit();
+    has_slept_ = false;
+  }
+  if (now < spin_ends_ && now >= core_is_contested_until_) return false;
+  if (!std::exchange(has_slept_, true) && now >= spin_ends_) spin_.wasted();
+  return true;
 }
 
 // Yielding to a peer is far cheaper than sleeping. Yielding to a thread that computes costs its whole time slice,
@@ -55,17 +69,13 @@ void poller::yield_core(time_point now) noexcept {
 }
 
 bool poller::pause(time_point now) noexcept {
-  if (manner_ == waiting::yield_core) yield_core(now);
+  if (rivals_.for_core && !rivals_.for_thread) yield_core(now);
   // Another communicator that is waiting for its turn may be the one that our peer is waiting for.
-  if (manner_ == waiting::yield_thread ||
+  if (rivals_.for_thread ||
       service_.turns_posted.load(std::memory_order_relaxed) > (turn_posted_ ? 1 : 0)) {
     return false;
   }
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
+  relax();
   return true;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "runtime/async/context.hpp"
+#include "runtime/async/io_core.hpp"
+#include "runtime/async/spin_policy.hpp"
 #include "runtime/os/clock.hpp"
 
 #include <boost/asio/posix/stream_descriptor.hpp>
@@ -21,14 +22,6 @@ std::uint64_t context_identity(const asio::any_io_executor& executor);
 /// Its client serialises all calls to it.
 class poller {
  public:
-  /// What to do between two polls that found nothing.
-  enum class waiting : std::uint8_t {
-    spin,
-    /// The peer may need this core.
-    yield_core,
-    /// The peer may need this thread.
-    yield_thread,
-  };
   enum class activity : std::uint8_t { stalled, moved, finished };
   enum class advice : std::uint8_t { go_on, sleep };
   enum class event : std::uint8_t { turn, data, control };
@@ -46,7 +39,8 @@ class poller {
     ~client() = default;
   };
 
-  poller(const asio::any_io_executor& executor, std::weak_ptr<client> owner, waiting manner);
+  poller(const asio::any_io_executor& executor, std::weak_ptr<client> owner, std::optional<spin_policy::duration> fixed_spin,
+         competition rivals);
   poller(const poller&) = delete;
   poller& operator=(const poller&) = delete;
   ~poller();
@@ -57,16 +51,19 @@ class poller {
     const time_point turn_ends = now + longest_turn;
     for (;;) {
       const activity result = poll(now);
-      stalled_since_ = result == activity::stalled ? std::min(stalled_since_, now) : never;
+      if (result != activity::stalled) end_wait(now);
       if (result == activity::finished) return advice::go_on;
       if (result == activity::stalled) {
-        if (now - stalled_since_ >= longest_spin || now < core_is_contested_until_) return advice::sleep;
+        if (has_spun_enough(now)) return advice::sleep;
         if (!pause(now)) return advice::go_on;
       }
       now = clock::now();
       if (now >= turn_ends) return advice::go_on;
     }
   }
+
+  /// How often a call may poll for an answer before it takes a turn, which costs more to set up than those polls.
+  int free_polls() const noexcept { return spin_.is_paying() && !rivals_.for_thread && !rivals_.for_core ? 64 : 0; }
 
   /// Posts `event::turn`, unless one is posted already. The client answers it with `begin_turn`.
   void request_turn();
@@ -84,7 +81,6 @@ class poller {
 
  private:
   static constexpr auto longest_turn = std::chrono::microseconds(50);
-  static constexpr auto longest_spin = std::chrono::microseconds(300);
 
   struct watched {
     asio::posix::stream_descriptor file;
@@ -95,6 +91,10 @@ class poller {
     std::atomic<time_point> set_for = never;
   };
 
+  bool has_spun_enough(time_point now) noexcept;
+  void end_wait(time_point now) noexcept {
+    if (now < std::exchange(spin_ends_, time_point()) && !has_slept_) spin_.paid();
+  }
   /// False if the thread should go back to the `io_context` instead.
   bool pause(time_point now) noexcept;
   void yield_core(time_point now) noexcept;
@@ -104,9 +104,12 @@ class poller {
   asio::any_io_executor work_;
   poller_service& service_;
   std::weak_ptr<client> client_;
-  waiting manner_;
+  competition rivals_;
+  spin_policy spin_;
   bool turn_posted_ = false;
-  time_point stalled_since_ = never;
+  /// The clock's epoch unless it is waiting.
+  time_point spin_ends_;
+  bool has_slept_ = false;
   time_point core_is_contested_until_;
   std::map<int, std::shared_ptr<watched>> watches_;
   std::shared_ptr<alarm> alarm_;

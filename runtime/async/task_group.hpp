@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/async/context.hpp"
+#include "runtime/async/io_core.hpp"
 #include "runtime/os/clock.hpp"
 
 #include <boost/asio/awaitable.hpp>

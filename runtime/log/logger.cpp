@@ -35,8 +35,11 @@ spdlog::sink_ptr make_sink(const log_sink& sink) {
 }  // namespace
 
 logger::logger(const options& settings)
-    : logger_(std::make_shared<spdlog::logger>(fmt::format("rondo {}", settings.rank), make_sink(settings.log_sink))) {
-  logger_->set_level(to_spdlog(settings.log_level));
+    : logger(fmt::format("rondo {}", settings.rank), settings.log_level, settings.log_sink) {}
+
+logger::logger(std::string name, log_level least, const log_sink& sink)
+    : logger_(std::make_shared<spdlog::logger>(std::move(name), make_sink(sink))) {
+  logger_->set_level(to_spdlog(least));
 }
 
 bool logger::traces() const noexcept { return logger_ && logger_->should_log(spdlog::level::trace); }

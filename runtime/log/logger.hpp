@@ -19,7 +19,9 @@ class logger {
   /// Logs nothing.
   logger() = default;
   explicit logger(const options& settings);
+  logger(std::string name, log_level least, const log_sink& sink);
 
+  explicit operator bool() const noexcept { return logger_ != nullptr; }
   bool traces() const noexcept;
 
   template <class... Args>
@@ -37,6 +39,10 @@ class logger {
   template <class... Args>
   void warn(fmt::format_string<Args...> format, Args&&... args) const {
     write(log_level::warn, format, fmt::make_format_args(args...));
+  }
+  template <class... Args>
+  void error(fmt::format_string<Args...> format, Args&&... args) const {
+    write(log_level::error, format, fmt::make_format_args(args...));
   }
 
  private:

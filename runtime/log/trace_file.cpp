@@ -55,12 +55,11 @@ trace_file::trace_file(const options& settings, std::string_view host, logger lo
     : log_(std::move(log)), rank_(settings.rank), origin_(last_midnight()) {
   for (int attempt = 1; !file_; ++attempt) {
     path_ = trace_path(settings.trace, rank_, attempt);
-    const int number = ::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (const int cause = errno; number < 0 && cause != EEXIST) {
+    file_ = descriptor::open([&] { return ::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666); });
+    if (const int cause = errno; !file_ && cause != EEXIST) {
       raise(errc::invalid_setting, "RONDO_TRACE={}: {}", settings.trace,
             system_failure("creating " + path_, cause).message);
     }
-    file_ = descriptor::adopt(number);
   }
   log_.info("the trace goes to {}", path_);
   pending_ = fmt::format(R"([{{"name":"process_name","ph":"M","pid":{},"args":{{"name":{}}}}})", rank_,

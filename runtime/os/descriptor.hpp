@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <mutex>
 #include <utility>
+#include <vector>
 
 namespace rondo::detail {
 
@@ -26,6 +27,18 @@ class descriptor {
     return descriptor(create());
   }
 
+  /// The same for a `create` that returns a range of them.
+  template <class Create>
+  static std::vector<descriptor> open_all(Create create) {
+    std::vector<descriptor> owned;  // It outlives the lock, which closing takes too.
+    const std::unique_lock<std::mutex> no_fork = hold_forks();
+    const auto numbers = create();
+    owned.reserve(numbers.size());
+    for (const int number : numbers) owned.push_back(descriptor(number));
+    return owned;
+  }
+
+  /// For a descriptor that was made elsewhere. A child that is forked before this call keeps its copy.
   static descriptor adopt(int number) {
     return open([number] { return number; });
   }

@@ -74,6 +74,7 @@ options read_options(const environment& source, options settings) {
   reader.read(settings.join_timeout, parse_timeout, "RONDO_JOIN_TIMEOUT");
   reader.read(settings.timeout, parse_timeout, "RONDO_TIMEOUT");
   reader.read(settings.unreachable_timeout, parse_timeout, "RONDO_UNREACHABLE_TIMEOUT");
+  reader.read(settings.spin, parse_spin, "RONDO_SPIN");
   reader.read(settings.log_level, parse_log_level, "RONDO_LOG");
   reader.read(settings.trace, verbatim, "RONDO_TRACE");
   reader.warn_of_unknown_names(settings);

@@ -31,6 +31,9 @@ void validate(const options& settings) {
   validate_timeout("join_timeout", settings.join_timeout);
   validate_timeout("timeout", settings.timeout);
   validate_timeout("unreachable_timeout", settings.unreachable_timeout);
+  if (settings.spin && (settings.spin->count() < 0 || *settings.spin > max_timeout)) {
+    raise(errc::invalid_setting, "options.spin is {} us, but must be from 0 to 100 years", settings.spin->count());
+  }
   adapter_filter::parse({"options.ib_hca", settings.ib_hca});
   validate_range("ib_gid_index", settings.ib_gid_index, -1, 255);
   validate_range("ib_tc", settings.ib_tc, 0, 255);

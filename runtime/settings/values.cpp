@@ -44,6 +44,28 @@ std::optional<Integer> whole_number_in(std::string_view text) {
   return value;
 }
 
+using fractional_milliseconds = std::chrono::duration<double, std::milli>;
+
+fractional_milliseconds parse_duration(const variable& setting, std::array<std::string_view, 2> likely_units,
+                                       std::string_view expected) {
+  // The micro sign and the Greek letter look the same.
+  static constexpr auto units =
+      std::to_array<std::string_view>({"us", "\u00b5s", "\u03bcs", "ms", "s", "m", "min", "h", "d"});
+  static constexpr std::array unit_milliseconds{1e-3, 1e-3, 1e-3, 1.0, 1e3, 60e3, 60e3, 3600e3, 86400e3};
+
+  const std::string_view text = without_blanks(setting.value);
+  double number = 0;
+  const auto [end, problem] = std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed);
+  const bool has_number = problem == std::errc() && std::isfinite(number);
+  // Other libraries disagree on what a bare number means, and a wrong guess is off by a factor of 1000.
+  if (has_number && number > 0 && end == text.end()) {
+    reject_setting(setting, fmt::format("it needs a unit, as in {0}{1} or {0}{2}", text, likely_units[0], likely_units[1]));
+  }
+  const auto unit = position_of_word({end, text.end()}, units);
+  if (!has_number || !unit) reject_setting(setting, fmt::format("expected {}", expected));
+  return fractional_milliseconds(number * unit_milliseconds.at(*unit));
+}
+
 }  // namespace
 
 std::string_view without_blanks(std::string_view text) {
@@ -69,26 +91,19 @@ bool parse_boolean(const variable& setting) {
 }
 
 std::chrono::milliseconds parse_timeout(const variable& setting) {
-  static constexpr auto units = std::to_array<std::string_view>({"ms", "s", "m", "min", "h", "d"});
-  static constexpr std::array unit_milliseconds{1.0, 1e3, 60e3, 60e3, 3600e3, 86400e3};
+  const fractional_milliseconds time =
+      parse_duration(setting, {"s", "ms"}, "a positive duration, such as 500ms, 30s, 5min, 1.5h or 2d");
+  if (time.count() < 1 || time > max_timeout) reject_setting(setting, "expected a duration from 1 ms to 100 years");
+  return std::chrono::milliseconds(std::llround(time.count()));
+}
 
-  const std::string_view text = without_blanks(setting.value);
-  double number = 0;
-  const auto [end, problem] = std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed);
-  const bool has_number = problem == std::errc() && std::isfinite(number);
-  // Other libraries disagree on what a bare number means, and a wrong guess is off by a factor of 1000.
-  if (has_number && number > 0 && end == text.end()) {
-    reject_setting(setting, fmt::format("it needs a unit, as in {0}s or {0}ms", text));
-  }
-  const auto unit = position_of_word({end, text.end()}, units);
-  if (!has_number || !unit)
-    reject_setting(setting, "expected a positive duration, such as 500ms, 30s, 5min, 1.5h or 2d");
-
-  const double count = number * unit_milliseconds.at(*unit);
-  if (count < 1 || count > static_cast<double>(max_timeout.count())) {
-    reject_setting(setting, "expected a duration from 1 ms to 100 years");
-  }
-  return std::chrono::milliseconds(std::llround(count));
+std::optional<std::chrono::microseconds> parse_spin(const variable& setting) {
+  const std::string word = canonical_word(setting.value);
+  if (word == "auto") return std::nullopt;
+  if (word == "0") return std::chrono::microseconds::zero();
+  const fractional_milliseconds time = parse_duration(setting, {"us", "ms"}, "auto, 0, or a duration such as 50us or 2ms");
+  if (time.count() < 0 || time > max_timeout) reject_setting(setting, "expected a duration from 0 to 100 years");
+  return std::chrono::round<std::chrono::microseconds>(time);
 }
 
 port_range parse_port_range(const variable& setting) {

@@ -15,6 +15,7 @@ std::string_view without_blanks(std::string_view text);
 int parse_integer(const variable& setting, int least, int greatest);
 bool parse_boolean(const variable& setting);
 std::chrono::milliseconds parse_timeout(const variable& setting);
+std::optional<std::chrono::microseconds> parse_spin(const variable& setting);
 port_range parse_port_range(const variable& setting);
 std::vector<transport> parse_transports(const variable& setting);
 algorithm parse_algorithm(const variable& setting);

@@ -20,17 +20,17 @@ topology even_hosts(int hosts, int each) {
   return topology(keys);
 }
 
-std::vector<plan> plans_for(algorithm method, std::span<const problem> tasks, const topology& layout,
+std::vector<plan> plans_for(algorithm method, std::span<const problem> shapes, const topology& layout,
                             std::uint64_t chunk) {
   std::vector<plan> plans;
-  plans.reserve(tasks.size());
-  for (int rank = 0; rank < layout.size(); ++rank) plans.push_back(make_plan(method, tasks[rank], layout, rank, chunk));
+  plans.reserve(shapes.size());
+  for (int rank = 0; rank < layout.size(); ++rank) plans.push_back(make_plan(method, shapes[rank], layout, rank, chunk));
   return plans;
 }
 
 plan_figures check_all_reduce(algorithm method, const topology& layout, std::uint64_t count, std::uint64_t chunk) {
-  const std::vector<problem> tasks(layout.size(), {.count = count});
-  return check_plans(tasks, plans_for(method, tasks, layout, chunk), layout);
+  const std::vector<problem> shapes(layout.size(), {.count = count});
+  return check_plans(shapes, plans_for(method, shapes, layout, chunk), layout);
 }
 
 void prove(algorithm method, collective kind, int size, std::uint64_t seed) {
@@ -39,9 +39,9 @@ void prove(algorithm method, collective kind, int size, std::uint64_t seed) {
   const std::uint64_t chunk = 1 + random.below(3);
   const bool cut_among_ranks =
       method != algorithm::one_shot && (kind == collective::all_reduce || kind == collective::reduce);
-  const std::vector<problem> tasks = random_problems(random, kind, size, chunk * 7 * (cut_among_ranks ? size : 1));
+  const std::vector<problem> shapes = random_problems(random, kind, size, chunk * 7 * (cut_among_ranks ? size : 1));
   BOOST_TEST_CONTEXT(to_string(method) << ' ' << to_string(kind) << " on " << size << " ranks, seed " << seed) {
-    const plan_figures figures = check_plans(tasks, plans_for(method, tasks, layout, chunk), layout);
+    const plan_figures figures = check_plans(shapes, plans_for(method, shapes, layout, chunk), layout);
     BOOST_TEST((figures.in_rank_order || !folds_in_rank_order(method)));
   }
 }
@@ -107,12 +107,12 @@ BOOST_AUTO_TEST_CASE(plans_and_scratch_do_not_grow_with_the_buffer) {
 
 BOOST_AUTO_TEST_CASE(the_checker_catches_broken_plans) {
   const topology layout = even_hosts(2, 1);
-  const std::vector<problem> tasks(2, {.count = 4, .in_place = true});
+  const std::vector<problem> shapes(2, {.count = 4, .in_place = true});
   const auto verdict = [&](auto damage) -> std::string {
-    std::vector<plan> plans = plans_for(algorithm::one_shot, tasks, layout, 2);
+    std::vector<plan> plans = plans_for(algorithm::one_shot, shapes, layout, 2);
     damage(plans);
     try {
-      check_plans(tasks, plans, layout);
+      check_plans(shapes, plans, layout);
       return "passes";
     } catch (const std::logic_error& fault) {
       return fault.what();

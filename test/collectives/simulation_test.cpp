@@ -244,9 +244,9 @@ void live_through(std::uint64_t seed, tally& counts) {
   }
   // Once it is left in peace, the job gets back to work after one more recovery at most.
   if (std::ranges::count(ranks, condition::dead) > 0) {
-    epoch stillborn(random, ranks);
-    stillborn.run_collectives(0);
-    ranks = stillborn.recover(0, counts);
+    epoch doomed(random, ranks);
+    doomed.run_collectives(0);
+    ranks = doomed.recover(0, counts);
     insist(!ranks.empty() && std::ranges::count(ranks, condition::dead) == 0, "an undisturbed recovery failed");
   }
   if (!ranks.empty()) epoch(random, ranks).run_collectives(0);

@@ -41,7 +41,7 @@ void settings(std::string_view input) {
                                     "RONDO_JOIN_TIMEOUT",  "RONDO_TIMEOUT",   "RONDO_UNREACHABLE_TIMEOUT",
                                     "RONDO_LOG",           "MASTER_ADDR",     "RANK",
                                     "WORLD_SIZE",          "PMI_RANK",        "PMI_SIZE",
-                                    "SLURM_STEP_ID",       "SLURM_PROCID",    "SLURM_NTASKS"};
+                                    "SLURM_STEP_ID",       "SLURM_PROCID",    "SLURM_NTASKS", "RONDO_SPIN"};
   environment source;
   while (!input.empty()) {
     const std::string_view line = take_until(input, '\n');

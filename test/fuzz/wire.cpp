@@ -2,7 +2,7 @@
 
 #include "collectives/node/node.hpp"
 #include "collectives/recovery/agreement.hpp"
-#include "collectives/session/arguments.hpp"
+#include "collectives/node/arguments.hpp"
 #include "net/bootstrap/application.hpp"
 #include "net/bootstrap/lobby.hpp"
 #include "net/mesh/mesh.hpp"
@@ -20,7 +20,7 @@ using namespace std::chrono_literals;
 
 std::span<const std::byte> bytes_of(std::string_view input) { return std::as_bytes(std::span(input)); }
 
-// Rank 0 of three, with a collective, sends and receives outstanding. The fuzzer plays the other two.
+// Rank 0 of three, with collectives, sends and receives outstanding. The fuzzer plays the other two.
 class fuzzed_rank {
  public:
   fuzzed_rank() {
@@ -32,6 +32,7 @@ class fuzzed_rank {
       }
     }
     start({verb::all_reduce, small_, small_});
+    start({verb::all_reduce, later_, later_});
     start({verb::send, large_, {}, 1});
     start({.verb = verb::recv, .output = received_, .rank = 1});
     start({.verb = verb::recv, .output = large_received_, .rank = 1, .options = {.tag = 1}});
@@ -50,7 +51,9 @@ class fuzzed_rank {
     }
     for (int round = 0; round < 4; ++round) run_for(1min);
     node_.abort(errc::aborted, "has heard enough");
-    require(node_.finished().size() == calls_.size(), "an operation did not finish exactly once");
+    std::size_t finished = 0;
+    while (node_.take_finished() != nullptr) ++finished;
+    require(finished == calls_.size(), "an operation did not finish exactly once");
   }
 
  private:
@@ -70,13 +73,14 @@ class fuzzed_rank {
   }
 
   std::array<std::int32_t, 3> small_{};
+  std::array<std::int32_t, 3> later_{};
   std::array<std::int32_t, 3> received_{};
   std::vector<std::uint8_t> large_ = std::vector<std::uint8_t>(10'000);
   std::vector<std::uint8_t> large_received_ = std::vector<std::uint8_t>(300);
   time_point now_{1h};
   std::deque<operation> calls_;
   std::map<link_id, std::unique_ptr<stream_link>> far_ends_;
-  node node_{{0, {"a", "b", "c"}, {topology(std::vector<std::uint64_t>{1, 2, 3})}}, std::make_unique<host_reducer>()};
+  node node_{{0, {"a", "b", "c"}, {topology(std::vector<std::uint64_t>{1, 2, 3})}}};
 };
 
 }  // namespace
@@ -104,7 +108,7 @@ void bootstrap_application(std::string_view input) {
 }
 
 void bootstrap_roster(std::string_view input) {
-  const auto reply = decode<admission>(bytes_of(input));
+  const auto reply = decode<join_reply>(bytes_of(input));
   if (reply.refusal) throw error(*reply.refusal);
   std::vector<std::uint64_t> host_keys;
   for (const member& each : reply.job.members) {

@@ -54,7 +54,7 @@ struct shm_ends : two_ends {
     parts.send_over(sockets[0]);
     near = std::make_unique<shm_link>(descriptor::adopt(sockets[0]), std::move(parts), true, segments);
     far = std::make_unique<shm_link>(descriptor::adopt(sockets[1]),
-                                     shm_parts::unpack(try_receive_parcel(sockets[1]).value()), false, segments);
+                                     shm_parts::unpack(try_receive_files(sockets[1]).value()), false, segments);
   }
 };
 

@@ -1,7 +1,7 @@
 #include <rondo/detail/launch.hpp>
 #include <rondo/when_all.hpp>
 
-#include "runtime/async/context.hpp"
+#include "runtime/async/io_core.hpp"
 
 #include <boost/asio/bind_allocator.hpp>
 #include <boost/asio/bind_cancellation_slot.hpp>
@@ -24,12 +24,12 @@ using detail::cancel_reason;
 using detail::completion;
 
 // An I/O object whose operations finish when the test says so.
-struct desk final : detail::operation_owner, detail::context_member {
-  asio::any_io_executor executor;
+struct desk final : detail::io_core {
+  explicit desk(asio::any_io_executor executor, detail::logger log = {}) : io_core(std::move(executor), std::move(log)) {}
+
   std::deque<completion<int>> waiting;
   std::vector<cancel_reason> cancellations;
 
-  asio::any_io_executor get_executor() const override { return executor; }
   void cancel(const void* id, cancel_reason reason) noexcept override {
     for (completion<int>& promise : waiting) {
       if (promise.id() != id) continue;
@@ -37,20 +37,12 @@ struct desk final : detail::operation_owner, detail::context_member {
       promise.fail({errc::cancelled, "cancelled at the desk"});
     }
   }
-  void shutdown() noexcept override {
-    executor = nullptr;
-    std::exchange(waiting, {}).clear();
-  }
+  void shutdown() noexcept override { std::exchange(waiting, {}).clear(); }
 };
 
 struct office {
   std::unique_ptr<asio::io_context> io = std::make_unique<asio::io_context>();
-  std::shared_ptr<desk> owner = std::make_shared<desk>();
-
-  office() {
-    owner->executor = io->get_executor();
-    detail::enrol(owner->executor, owner);
-  }
+  std::shared_ptr<desk> owner = detail::io_core::make<desk>(io->get_executor());
 
   template <class Token = as_future_t>
   auto ask(Token&& token = {}) {

@@ -30,7 +30,7 @@ std::shared_ptr<std::byte> private_memory(std::size_t bytes) {
 
 collective_case::collective_case(dice& random, collective kind, dtype type, reduction_kind op, int size,
                                  std::uint64_t most, const allocator& allocate)
-    : tasks_(random_problems(random, kind, size, most)), type_(type), op_(op), sides_(size) {
+    : shapes_(random_problems(random, kind, size, most)), type_(type), op_(op), sides_(size) {
   for (int rank = 0; rank < size; ++rank) lay_out(random, rank, allocate);
 }
 
@@ -42,9 +42,9 @@ collective_case collective_case::any(dice& random, int size, std::uint64_t most,
 }
 
 void collective_case::lay_out(dice& random, int rank, const allocator& allocate) {
-  const detail::problem& task = tasks_[rank];
+  const detail::problem& shape = shapes_[rank];
   const std::size_t each = size_of(type_);
-  const auto [inputs, outputs] = buffer_counts(task, rank, static_cast<int>(tasks_.size()));
+  const auto [inputs, outputs] = buffer_counts(shape, rank, static_cast<int>(shapes_.size()));
   const std::size_t total = ((inputs + outputs) * each) + (4 * guard_bytes);
   side& own = sides_[rank];
   own.memory = allocate ? allocate(rank, total) : private_memory(total);
@@ -52,19 +52,19 @@ void collective_case::lay_out(dice& random, int rank, const allocator& allocate)
   std::ranges::fill(all, std::byte{0xee});
 
   const std::size_t first = guard_bytes + random.below(8);
-  const std::size_t own_block = first + (elements_before(task.counts, task.count, rank) * each);
-  const bool gathers = task.kind == collective::all_gather || task.kind == collective::gather;
-  const bool scatters = task.kind == collective::reduce_scatter || task.kind == collective::scatter;
-  own.input = all.subspan(task.in_place && gathers ? own_block : first, inputs * each);
+  const std::size_t own_block = first + (elements_before(shape.counts, shape.count, rank) * each);
+  const bool gathers = shape.kind == collective::all_gather || shape.kind == collective::gather;
+  const bool scatters = shape.kind == collective::reduce_scatter || shape.kind == collective::scatter;
+  own.input = all.subspan(shape.in_place && gathers ? own_block : first, inputs * each);
   const std::size_t apart = first + own.input.size() + random.below(guard_bytes);
-  own.output = all.subspan(task.in_place ? (scatters ? own_block : first) : apart, outputs * each);
+  own.output = all.subspan(shape.in_place ? (scatters ? own_block : first) : apart, outputs * each);
   fill(random, own.input);
   own.before.assign(all.begin(), all.end());
 }
 
 // Floating-point values are such that sums and products are exact in any order, even in bfloat16.
 void collective_case::fill(dice& random, std::span<std::byte> input) const {
-  if (!is_floating(type_) || !reduces(tasks_[0].kind)) {
+  if (!is_floating(type_) || !reduces(shapes_[0].kind)) {
     std::ranges::generate(input, [&] { return static_cast<std::byte>(random.below(256)); });
     return;
   }
@@ -78,21 +78,21 @@ void collective_case::fill(dice& random, std::span<std::byte> input) const {
 
 detail::request collective_case::request_of(int rank) const {
   using detail::verb;
-  const detail::problem& task = tasks_[rank];
+  const detail::problem& shape = shapes_[rank];
   const side& own = sides_[rank];
-  auto name = static_cast<verb>(task.kind);
-  if (!task.counts.empty()) {
-    name = task.kind == collective::all_gather   ? verb::all_gather_v
-           : task.kind == collective::all_to_all ? verb::all_to_all_v
+  auto name = static_cast<verb>(shape.kind);
+  if (!shape.counts.empty()) {
+    name = shape.kind == collective::all_gather   ? verb::all_gather_v
+           : shape.kind == collective::all_to_all ? verb::all_to_all_v
                                                  : verb::reduce_scatter_v;
   }
   return {name,
           {own.input.data(), own.input.size() / size_of(type_), type_},
           {own.output.data(), own.output.size() / size_of(type_), type_},
-          task.root,
+          shape.root,
           op_,
-          task.counts,
-          task.output_counts};
+          shape.counts,
+          shape.output_counts};
 }
 
 std::span<const std::byte> collective_case::original_input(int rank) const {
@@ -101,24 +101,24 @@ std::span<const std::byte> collective_case::original_input(int rank) const {
 }
 
 std::vector<std::byte> collective_case::expected(int rank) const {
-  const detail::problem& task = tasks_[rank];
+  const detail::problem& shape = shapes_[rank];
   const auto block_for_rank = [&](int from) {
-    const detail::problem& theirs = tasks_[from];
+    const detail::problem& theirs = shapes_[from];
     return original_input(from).subspan(elements_before(theirs.counts, theirs.count, rank) * size_of(type_),
                                         (theirs.counts.empty() ? theirs.count : theirs.counts[rank]) * size_of(type_));
   };
-  const bool by_block = task.kind == collective::reduce_scatter || task.kind == collective::scatter ||
-                        task.kind == collective::all_to_all;
-  const bool from_root = task.kind == collective::broadcast || task.kind == collective::scatter;
+  const bool by_block = shape.kind == collective::reduce_scatter || shape.kind == collective::scatter ||
+                        shape.kind == collective::all_to_all;
+  const bool from_root = shape.kind == collective::broadcast || shape.kind == collective::scatter;
   std::vector<std::byte> result;
   std::vector<detail::fold_operand> operands;
-  for (int from = 0; !sides_[rank].output.empty() && std::cmp_less(from, tasks_.size()); ++from) {
-    if (from_root && from != task.root) continue;
+  for (int from = 0; !sides_[rank].output.empty() && std::cmp_less(from, shapes_.size()); ++from) {
+    if (from_root && from != shape.root) continue;
     const std::span<const std::byte> part = by_block ? block_for_rank(from) : original_input(from);
-    if (result.empty() || !reduces(task.kind)) result.insert(result.end(), part.begin(), part.end());
+    if (result.empty() || !reduces(shape.kind)) result.insert(result.end(), part.begin(), part.end());
     operands.push_back({part.data(), 1});
   }
-  if (reduces(task.kind) && operands.size() > 1) {
+  if (reduces(shape.kind) && operands.size() > 1) {
     reference_fold(
         type_, op_,
         {result.data(), operands, result.size() / size_of(type_), static_cast<std::uint32_t>(operands.size())});
@@ -136,7 +136,7 @@ std::string collective_case::fault_of(int rank) const {
   if (std::ranges::equal(wanted, own.output)) return {};
 
   // A running mean may round at each rank.
-  const bool rounds = reduces(tasks_[0].kind) && op_ == avg && is_floating(type_);
+  const bool rounds = reduces(shapes_[0].kind) && op_ == avg && is_floating(type_);
   const long double unit = type_ == dtype::bfloat16  ? 0x1p-8
                            : type_ == dtype::float16 ? 0x1p-11
                            : type_ == dtype::float32 ? 0x1p-24
@@ -145,7 +145,7 @@ std::string collective_case::fault_of(int rank) const {
     const long double got = read_element(type_, own.output.data(), i);
     const long double want = read_element(type_, wanted.data(), i);
     const std::size_t at = i * size_of(type_);
-    if (rounds ? std::abs(got - want) <= 11 * unit * tasks_.size()
+    if (rounds ? std::abs(got - want) <= 11 * unit * shapes_.size()
                : std::equal(&wanted[at], &wanted[at] + size_of(type_), &own.output[at]))
       continue;
     return fmt::format("rank {} has {} at {}, not {}", rank, got, i, want);
@@ -154,14 +154,14 @@ std::string collective_case::fault_of(int rank) const {
 }
 
 std::string collective_case::difference(int rank, int other) const {
-  if (tasks_[0].kind != collective::all_reduce || std::ranges::equal(sides_[rank].output, sides_[other].output))
+  if (shapes_[0].kind != collective::all_reduce || std::ranges::equal(sides_[rank].output, sides_[other].output))
     return {};
   return fmt::format("ranks {} and {} have different bits", rank, other);
 }
 
 std::string collective_case::describe() const {
-  return fmt::format("{} of {} x {} with {} on {} ranks", to_string(tasks_[0].kind), tasks_[0].count, to_string(type_),
-                     to_string(op_), tasks_.size());
+  return fmt::format("{} of {} x {} with {} on {} ranks", to_string(shapes_[0].kind), shapes_[0].count, to_string(type_),
+                     to_string(op_), shapes_.size());
 }
 
 }  // namespace rondo::test

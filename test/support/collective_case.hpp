@@ -42,7 +42,7 @@ class collective_case {
   std::span<const std::byte> original_input(int rank) const;
   std::vector<std::byte> expected(int rank) const;
 
-  std::vector<detail::problem> tasks_;
+  std::vector<detail::problem> shapes_;
   dtype type_;
   reduction_kind op_;
   std::vector<side> sides_;

@@ -24,7 +24,7 @@ std::uint64_t scramble(std::uint64_t x) {
 
 struct symbol {
   std::uint64_t inputs = 0;  // The sum of its inputs' hashes: which they are, and how often.
-  std::uint64_t shape = 0;   // The expression's hash: in which order.
+  std::uint64_t order = 0;   // The expression's hash: in which order.
   std::uint32_t weight = 0;
   std::uint32_t hops = 0;
 
@@ -33,7 +33,7 @@ struct symbol {
     return {hash, hash, 1};
   }
   void fold_in(const symbol& next) {
-    *this = {inputs + next.inputs, scramble(shape) + next.shape, weight + next.weight, std::max(hops, next.hops)};
+    *this = {inputs + next.inputs, scramble(order) + next.order, weight + next.weight, std::max(hops, next.hops)};
   }
 };
 
@@ -65,8 +65,8 @@ struct symbolic_rank {
 
 class checker {
  public:
-  checker(std::span<const problem> tasks, std::vector<plan> plans, const topology& layout)
-      : tasks_(tasks), layout_(layout) {
+  checker(std::span<const problem> shapes, std::vector<plan> plans, const topology& layout)
+      : shapes_(shapes), layout_(layout) {
     for (plan& each : plans) prepare(ranks_.emplace_back(symbolic_rank{schedule(std::move(each))}));
   }
 
@@ -98,17 +98,17 @@ class checker {
 
   void prepare(symbolic_rank& self) {
     const int rank = static_cast<int>(ranks_.size()) - 1;
-    const problem& task = tasks_[rank];
-    const auto [inputs, outputs] = buffer_counts(task, rank, size());
-    const std::uint64_t own = offset_of(task.counts, task.count, rank);
+    const problem& shape = shapes_[rank];
+    const auto [inputs, outputs] = buffer_counts(shape, rank, size());
+    const std::uint64_t own = offset_of(shape.counts, shape.count, rank);
     self.memory = {std::vector<symbol>(inputs), std::vector<symbol>(outputs),
                    std::vector<symbol>(self.work.plan.scratch * self.work.plan.window)};
     symbol* input = self.memory[0].data();
-    if (task.in_place && (task.kind == collective::reduce_scatter || task.kind == collective::scatter)) {
+    if (shape.in_place && (shape.kind == collective::reduce_scatter || shape.kind == collective::scatter)) {
       self.output_space = space::input;
       self.output_start = own;
-    } else if (task.in_place) {
-      const bool gathers = task.kind == collective::all_gather || task.kind == collective::gather;
+    } else if (shape.in_place) {
+      const bool gathers = shape.kind == collective::all_gather || shape.kind == collective::gather;
       input = self.memory[1].data() + (gathers ? own : 0);
     }
     for (std::uint64_t i = 0; i < inputs; ++i) input[i] = symbol::input(rank, i);
@@ -117,7 +117,7 @@ class checker {
     awake_.push_back(rank);
   }
 
-  std::span<symbol> memory(int rank, place where, std::uint64_t round, std::uint64_t length) {
+  std::span<symbol> memory(int rank, location where, std::uint64_t round, std::uint64_t length) {
     symbolic_rank& self = ranks_[rank];
     const auto which = static_cast<std::size_t>(where.where);
     const std::uint64_t first = self.work.plan.offset_in(where, round);
@@ -206,11 +206,11 @@ class checker {
       wake(source.from.rank());
     }
     // Otherwise the brackets of one step over many operands would hash as those of many steps.
-    for (symbol& each : result) each.shape += action.operands.size() - 1;
+    for (symbol& each : result) each.order += action.operands.size() - 1;
     const symbolic_rank& self = ranks_[rank];
     if (action.to.where == space::input && length > 0) {
       const std::uint64_t first = self.work.plan.offset_in(action.to, round);
-      const std::uint64_t outputs = buffer_counts(tasks_[rank], rank, size()).second;
+      const std::uint64_t outputs = buffer_counts(shapes_[rank], rank, size()).second;
       require(self.output_space == space::input && first >= self.output_start &&
                   first + length <= self.output_start + outputs,
               rank, "writes its input");
@@ -223,27 +223,27 @@ class checker {
   const symbol& sum_at(std::uint64_t index) {
     const auto [found, is_new] = sums_.try_emplace(index, symbol::input(0, index));
     for (int rank = 1; is_new && rank < size(); ++rank) found->second.fold_in(symbol::input(rank, index));
-    if (is_new) found->second.shape += size() - 1;
+    if (is_new) found->second.order += size() - 1;
     return found->second;
   }
 
   std::vector<symbol> expected(int rank) {
-    const problem& task = tasks_[rank];
-    const std::uint64_t outputs = buffer_counts(task, rank, size()).second;
-    const std::uint64_t own = offset_of(task.counts, task.count, rank);
+    const problem& shape = shapes_[rank];
+    const std::uint64_t outputs = buffer_counts(shape, rank, size()).second;
+    const std::uint64_t own = offset_of(shape.counts, shape.count, rank);
     std::vector<symbol> result;
     const auto append = [&](int from, std::uint64_t first, std::uint64_t count) {
       for (std::uint64_t i = 0; i < count; ++i) result.push_back(symbol::input(from, first + i));
     };
-    if (reduces(task.kind)) {
-      const std::uint64_t first = task.kind == collective::reduce_scatter ? own : 0;
+    if (reduces(shape.kind)) {
+      const std::uint64_t first = shape.kind == collective::reduce_scatter ? own : 0;
       for (std::uint64_t i = 0; i < outputs; ++i) result.push_back(sum_at(first + i));
-    } else if (task.kind == collective::broadcast || task.kind == collective::scatter) {
-      append(task.root, task.kind == collective::scatter ? own : 0, outputs);
+    } else if (shape.kind == collective::broadcast || shape.kind == collective::scatter) {
+      append(shape.root, shape.kind == collective::scatter ? own : 0, outputs);
     } else {
       for (int from = 0; outputs > 0 && from < size(); ++from) {
-        const problem& theirs = tasks_[from];
-        const bool personal = task.kind == collective::all_to_all;
+        const problem& theirs = shapes_[from];
+        const bool personal = shape.kind == collective::all_to_all;
         append(from, personal ? offset_of(theirs.counts, theirs.count, rank) : 0,
                count_of(theirs.counts, theirs.count, personal ? rank : from));
       }
@@ -260,14 +260,14 @@ class checker {
     for (std::size_t i = 0; i < wanted.size(); ++i) {
       const symbol& got = output_of(rank)[i];
       require(got.inputs == wanted[i].inputs && got.weight == wanted[i].weight, rank, "ends with the wrong inputs");
-      require(tasks_[rank].kind != collective::all_reduce || got.shape == output_of(0)[i].shape, rank,
+      require(shapes_[rank].kind != collective::all_reduce || got.order == output_of(0)[i].order, rank,
               "reduces in another order than rank 0");
-      figures_.in_rank_order = figures_.in_rank_order && got.shape == wanted[i].shape;
+      figures_.in_rank_order = figures_.in_rank_order && got.order == wanted[i].order;
       figures_.steps = std::max<std::uint64_t>(figures_.steps, got.hops);
     }
   }
 
-  std::span<const problem> tasks_;
+  std::span<const problem> shapes_;
   const topology& layout_;
   std::deque<symbolic_rank> ranks_;
   std::deque<int> awake_;
@@ -279,24 +279,24 @@ class checker {
 
 }  // namespace
 
-std::pair<std::uint64_t, std::uint64_t> buffer_counts(const problem& task, int rank, int size) {
-  const std::uint64_t own = count_of(task.counts, task.count, rank);
-  const std::uint64_t all = offset_of(task.counts, task.count, size);
-  const std::uint64_t at_root = rank == task.root ? 1 : 0;
-  switch (task.kind) {
+std::pair<std::uint64_t, std::uint64_t> buffer_counts(const problem& shape, int rank, int size) {
+  const std::uint64_t own = count_of(shape.counts, shape.count, rank);
+  const std::uint64_t all = offset_of(shape.counts, shape.count, size);
+  const std::uint64_t at_root = rank == shape.root ? 1 : 0;
+  switch (shape.kind) {
     case collective::broadcast: return {own * at_root, own};
     case collective::reduce: return {own, own * at_root};
     case collective::reduce_scatter: return {all, own};
     case collective::all_gather: return {own, all};
     case collective::gather: return {own, all * at_root};
     case collective::scatter: return {all * at_root, own};
-    case collective::all_to_all: return {all, offset_of(task.output_counts, task.count, size)};
+    case collective::all_to_all: return {all, offset_of(shape.output_counts, shape.count, size)};
     default: return {own, own};
   }
 }
 
-plan_figures check_plans(std::span<const problem> tasks, std::vector<plan> plans, const topology& layout) {
-  return checker(tasks, std::move(plans), layout).run();
+plan_figures check_plans(std::span<const problem> shapes, std::vector<plan> plans, const topology& layout) {
+  return checker(shapes, std::move(plans), layout).run();
 }
 
 }  // namespace rondo::test

@@ -19,13 +19,13 @@ struct plan_figures {
 };
 
 /// The elements in a rank's input and output. A buffer that the rank does not use has none.
-std::pair<std::uint64_t, std::uint64_t> buffer_counts(const detail::problem& task, int rank, int size);
+std::pair<std::uint64_t, std::uint64_t> buffer_counts(const detail::problem& shape, int rank, int size);
 
 /// Runs all ranks' plans on symbols, over links with the least buffering that `link` allows, and throws
 /// `std::logic_error` unless: they finish; each output holds each input that it should exactly once, reduced in the
 /// same order on all ranks and with the right weights; no out-of-place input is written; and no two rounds share
 /// memory. Symbols are compared by 64-bit hashes.
-plan_figures check_plans(std::span<const detail::problem> tasks, std::vector<detail::plan> plans,
+plan_figures check_plans(std::span<const detail::problem> shapes, std::vector<detail::plan> plans,
                          const detail::topology& layout);
 
 }  // namespace rondo::test

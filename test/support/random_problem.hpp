@@ -38,23 +38,23 @@ inline std::vector<detail::problem> random_problems(dice& random, detail::collec
                                                     std::uint64_t most) {
   using enum detail::collective;
   const int root = has_root(kind) ? static_cast<int>(random.below(size)) : 0;
-  std::vector<detail::problem> tasks(size, {.kind = kind, .count = random.below(most + 1), .root = root});
+  std::vector<detail::problem> shapes(size, {.kind = kind, .count = random.below(most + 1), .root = root});
   const bool uneven = (kind == reduce_scatter || kind == all_gather || kind == all_to_all) && random.one_in(2);
   for (int to = 0; uneven && to < size; ++to) {
     std::uint64_t count = random.below(most + 1);
-    for (detail::problem& from : tasks) {
+    for (detail::problem& from : shapes) {
       from.count = 0;
       from.counts.push_back(count);
       if (kind != all_to_all) continue;
-      tasks[to].output_counts.push_back(count);
+      shapes[to].output_counts.push_back(count);
       count = random.one_in(4) ? 0 : random.below(most + 1);
     }
   }
   for (int rank = 0; rank < size; ++rank) {
     const bool possible = has_root(kind) ? rank == root : !(uneven && kind == all_to_all);
-    tasks[rank].in_place = possible && random.one_in(2);
+    shapes[rank].in_place = possible && random.one_in(2);
   }
-  return tasks;
+  return shapes;
 }
 
 }  // namespace rondo::test

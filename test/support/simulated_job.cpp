@@ -1,23 +1,21 @@
 #include "test/support/simulated_job.hpp"
 
-#include "collectives/session/arguments.hpp"
-#include "test/support/late_reducer.hpp"
+#include "collectives/node/arguments.hpp"
+#include "test/support/simulated_device.hpp"
 
 namespace rondo::test {
 
 using namespace detail;
 
-simulated_job::simulated_job(dice& random, const topology& layout, plan_settings planning, bool late_reducers)
+simulated_job::simulated_job(dice& random, const topology& layout, plan_settings planning, bool with_devices)
     : random_(random), ranks_(layout.size()) {
   std::vector<std::string> hosts(size());
   for (int rank = 0; rank < size(); ++rank) hosts[rank] = fmt::format("host{}", rank);
   options logging;
   logging.log_sink = [kept = warnings_](log_level, std::string_view text) { kept->emplace_back(text); };
   for (int rank = 0; rank < size(); ++rank) {
-    std::unique_ptr<reducer> arithmetic = std::make_unique<host_reducer>();
-    if (late_reducers) arithmetic = std::make_unique<late_reducer>(random);
-    ranks_[rank].node = std::make_unique<detail::node>(node_setup{rank, hosts, {layout}, planning, logger(logging)},
-                                                       std::move(arithmetic));
+    ranks_[rank].node = std::make_unique<detail::node>(node_setup{rank, hosts, {layout}, planning, logger(logging)});
+    if (with_devices) node(rank).set_device(make_simulated_device(random));
     for (const int peer : control_neighbours(rank, size())) {
       if (peer < rank) connect(rank, {peer, lane::control}, false);
     }
@@ -46,12 +44,21 @@ bool simulated_job::try_dial(int rank, link_id id) {
 
 simulated_job::call& simulated_job::start(int rank, request what) {
   call& added = ranks_[rank].calls.emplace_back();
-  interpret(what, rank, size(), added);
   added.started = now_;
   added.deadline =
       what.options.deadline.value_or(now_ + (what.verb == verb::close ? std::chrono::seconds(2) : timeout));
   ++ranks_[rank].outstanding;
-  node(rank).submit(added);
+  if (node(rank).device() && what.verb <= verb::all_to_all_v && random_.one_in(2)) {
+    interpret(what, rank, size(), added);
+    added.where = memory::device;
+    node(rank).submit(added);
+  } else if (node(rank).try_straight(what, static_cast<int>(random_.below(4)))) {
+    ++straight_runs_;
+    ++added.completions;
+    --ranks_[rank].outstanding;
+  } else {
+    node(rank).submit(what, added);
+  }
   collect(rank);
   idle_steps_ = 0;
   return added;
@@ -73,11 +80,15 @@ void simulated_job::cut_off(int rank) {
 
 // Does for a node what its session would.
 bool simulated_job::collect(int rank) {
-  const bool any = node(rank).links().needs_attention() || !node(rank).finished().empty();
+  const bool any = node(rank).links().needs_attention() || node(rank).has_finished_any();
   node(rank).links().take_removed();
   for (const link_id id : node(rank).links().take_wanted()) dialling_.emplace_back(rank, id);
-  for (operation_list& finished = node(rank).finished(); !finished.empty(); finished.pop_front()) {
-    ++static_cast<call&>(finished.front()).completions;
+  while (operation* const op = node(rank).take_finished()) {
+    ++static_cast<call*>(op)->completions;
+    if (op->type == operation_type::collective && !op->outcome) {
+      if (op->number < ranks_[rank].completed_until) throw std::logic_error("collectives completed out of order");
+      ranks_[rank].completed_until = op->number + 1;
+    }
     --ranks_[rank].outstanding;
   }
   return any;

@@ -22,14 +22,17 @@ class simulated_job {
   static constexpr auto timeout = std::chrono::seconds(20);
   static constexpr auto unreachable_timeout = std::chrono::seconds(5);
 
-  /// Rank `r` is on the host `host<r>`, whatever `layout` says.
+  /// Rank `r` is on the host `host<r>`, whatever `layout` says. `with_devices`, each rank takes the buffers of half
+  /// its collectives for device memory.
   simulated_job(dice& random, const detail::topology& layout, detail::plan_settings planning,
-                bool late_reducers = false);
+                bool with_devices = false);
 
   int size() const noexcept { return static_cast<int>(ranks_.size()); }
   detail::node& node(int rank) { return *ranks_[rank].node; }
   detail::time_point now() const noexcept { return now_; }
   const std::vector<std::string>& warnings() const noexcept { return *warnings_; }
+  /// How many calls have finished as a `straight_run`.
+  int straight_runs() const noexcept { return straight_runs_; }
 
   call& start(int rank, detail::request what);
 
@@ -51,6 +54,7 @@ class simulated_job {
     std::deque<call> calls;
     std::unique_ptr<detail::node> node;
     std::size_t outstanding = 0;
+    std::uint64_t completed_until = 0;
     bool frozen = false;
     bool cut_off = false;
   };
@@ -75,6 +79,7 @@ class simulated_job {
   detail::time_point now_{std::chrono::hours(1)};
   detail::time_point pause_at_ = detail::never;
   int idle_steps_ = 0;
+  int straight_runs_ = 0;
 };
 
 }  // namespace rondo::test

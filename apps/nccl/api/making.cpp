@@ -16,7 +16,7 @@ void check_size(int size) {
 }
 
 birth plan_join(ncclComm_t* handle, const settings& chosen, const venue& where) {
-  const auto loop = reactor::shared();
+  const auto loop = shared_context::get();
   const auto made = std::make_shared<comm>(chosen, loop);
   return {loop, made, [made, where] { made->form(join(where), nullptr); }, handle, chosen.blocking};
 }
@@ -24,7 +24,7 @@ birth plan_join(ncclComm_t* handle, const settings& chosen, const venue& where) 
 // The parent's config says whether the call waits, since that is the communicator that the program polls.
 template <class Way>
 birth plan_child(ncclComm_t* handle, const std::shared_ptr<comm>& parent, const ncclConfig_t* config, Way way) {
-  const auto loop = reactor::shared();
+  const auto loop = shared_context::get();
   const auto made = std::make_shared<comm>(parent->settings.with(config), loop);
   return {loop, made, [made, parent, way] { made->form(way(made->settings.options), parent); }, handle,
           parent->settings.blocking};

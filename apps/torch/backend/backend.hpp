@@ -69,7 +69,7 @@ class backend final : public c10d::Backend {
 
   template <class TorchOptions>
   static terms terms_of(const TorchOptions& opts) {
-    return {opts.timeout == c10d::kUnsetTimeout ? std::nullopt : std::optional(opts.timeout), !opts.asyncOp};
+    return {opts.timeout == c10d::kUnsetTimeout ? std::nullopt : std::optional(opts.timeout)};
   }
 
   /// Starts what `describe` puts into a call. While this thread is coalescing, that is the batch, and the result null.

@@ -31,7 +31,7 @@ work::work(int rank, const label& name, staging tensors)
 void work::settle(std::exception_ptr error) noexcept {
   // Letting go of a tensor may take the GIL, so that comes last.
   staging spent = std::exchange(tensors_, {});
-  // The future records an event on the current stream, which on an errand's thread would be one of device 0.
+  // The future records an event on the current stream, which on a worker thread would be one of device 0.
   c10::OptionalStreamGuard on_stream;
   std::vector<at::Tensor> results;
   try {

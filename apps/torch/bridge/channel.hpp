@@ -31,7 +31,7 @@ struct fault : std::runtime_error {
 using outcome = std::optional<fault>;
 
 /// What follows an operation. It is called and destroyed by the thread that started the operation, by one that waits
-/// for it, or else as an errand; never inside the reactor. It must not throw.
+/// for it, or else by a worker thread; never inside a handler. It must not throw.
 using sequel = std::function<void(const outcome&)>;
 
 /// An operation that did not end within the call that started it.
@@ -50,13 +50,11 @@ class transfer {
 struct terms {
   /// Replaces the channel's.
   std::optional<std::chrono::milliseconds> timeout = {};
-  /// The caller will wait at once.
-  bool is_blocking = false;
   /// Closing cancels it instead of waiting for it.
   bool is_receive = false;
 };
 
-/// A communicator on this process's reactor. Any thread may use it; a forked child gets a `fault` if it tries.
+/// A communicator on this process's `rondo::context`. Any thread may use it; a forked child gets a `fault` if it tries.
 class channel {
  public:
   virtual ~channel() = default;

@@ -30,7 +30,7 @@ std::shared_ptr<channel> join(const membership& who, const std::function<bool()>
   process& home = process::current();
   const rondo::options chosen = options_of(who);
   rondo::future<rondo::communicator> joining = rondo::async_join(home.io.get_executor(), chosen);
-  while (!home.io.run_until([&] { return joining.ready(); }, clock::now() + wait_slice)) {
+  while (joining.wait_for(wait_slice) == std::future_status::timeout) {
     if (!keep_waiting()) return nullptr;
   }
   const auto dispose = [&home](const open_channel* spent) {

@@ -3,7 +3,7 @@
 #include <rondo/communicator.hpp>
 
 #include "apps/torch/bridge/running_transfer.hpp"
-#include "apps/torch/bridge/weak_list.hpp"
+#include "runtime/async/weak_list.hpp"
 
 namespace rondo_torch {
 
@@ -28,7 +28,7 @@ class open_channel final : public channel, public std::enable_shared_from_this<o
   process& home_;
   rondo::communicator communicator_;
   std::atomic<std::chrono::milliseconds> timeout_;
-  weak_list<running_transfer> transfers_;
+  rondo::detail::weak_list<running_transfer> transfers_;
   std::once_flag closing_;
   std::shared_ptr<transfer> goodbye_;
 };

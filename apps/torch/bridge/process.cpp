@@ -6,14 +6,6 @@
 
 namespace rondo_torch {
 
-process& process::current() {
-  // Never destroyed, since its threads run until the process ends.
-  static std::atomic<process*> instance = nullptr;
-  process* known = instance;
-  if (known == nullptr || known->is_inherited()) instance.compare_exchange_strong(known, new process);
-  return *instance;
-}
-
 void process::refuse_child() const {
   if (is_inherited()) throw fault(fault::kind::other, "a forked child cannot use its parent's process group");
 }
@@ -27,7 +19,7 @@ bool leave_all(const std::optional<std::string>& abort_reason, clock::time_point
   }
   return std::ranges::all_of(goodbyes,
                              [&](const auto& goodbye) { return !goodbye || goodbye->wait_until(deadline); }) &&
-         home.io.run_until([&] { return home.io.is_idle(); }, deadline) && home.errands.drain_until(deadline);
+         home.io.wait_until(deadline, [&] { return home.running_transfers == 0; }) && home.workers.drain_until(deadline);
 }
 
 }  // namespace rondo_torch

@@ -1,27 +1,26 @@
 #pragma once
 
-#include "apps/torch/bridge/errand_pool.hpp"
-#include "apps/torch/bridge/reactor.hpp"
-#include "apps/torch/bridge/weak_list.hpp"
+#include <rondo/context.hpp>
 
-#include <unistd.h>
+#include "apps/torch/bridge/worker_pool.hpp"
+#include "runtime/async/weak_list.hpp"
+#include "runtime/os/per_process.hpp"
+#include "runtime/os/process.hpp"
 
 namespace rondo_torch {
 
 class open_channel;
 
-/// What all the channels of a process share. A forked child has a copy without the threads, and with mutexes that may
-/// be locked for good: it leaves that alone, and makes its own if it joins a job.
-struct process {
-  static process& current();
+/// What all the channels of a process share. A forked child leaves its copy alone, and makes its own if it joins a job.
+struct process : rondo::detail::home_process {
+  static process& current() { return rondo::detail::per_process<process>(); }
 
-  bool is_inherited() const noexcept { return ::getpid() != id; }
   void refuse_child() const;
 
-  const ::pid_t id = ::getpid();
-  reactor io;
-  errand_pool errands;
-  weak_list<open_channel> channels;
+  rondo::context io;
+  worker_pool workers;
+  rondo::detail::weak_list<open_channel> channels;
+  std::atomic<int> running_transfers = 0;
   std::once_flag interrupt_watch;
 };
 

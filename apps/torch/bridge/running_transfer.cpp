@@ -27,7 +27,7 @@ running_transfer::running_transfer(process& home, const terms& how, sequel next)
     : home_(home), terms_(how), next_(std::move(next)) {}
 
 void running_transfer::follow(rondo::future<void> operation) {
-  home_.io.operation_began(terms_.is_blocking);
+  ++home_.running_transfers;
   operation(boost::asio::bind_cancellation_slot(
       cancel_.slot(), [self = shared_from_this()](const std::exception_ptr& thrown) { self->end(thrown); }));
 }
@@ -42,10 +42,10 @@ void running_transfer::end(const std::exception_ptr& thrown) {
   {
     const std::lock_guard lock(mutex_);
     outcome_ = outcome_of(thrown);
-    if (waiters_ == 0) home_.errands.post([next = std::exchange(next_, nullptr), result = outcome_] { next(result); });
+    if (waiters_ == 0) home_.workers.post([next = std::exchange(next_, nullptr), result = outcome_] { next(result); });
     has_ended_ = true;
   }
-  home_.io.operation_ended();
+  --home_.running_transfers;
 }
 
 bool running_transfer::wait_until(clock::time_point deadline) {
@@ -54,7 +54,7 @@ bool running_transfer::wait_until(clock::time_point deadline) {
   if (has_ended_) return true;
   ++waiters_;
   lock.unlock();
-  home_.io.run_until([this] { return has_ended(); }, deadline);
+  home_.io.wait_until(deadline, [this] { return has_ended(); });
   lock.lock();
   --waiters_;
   if (!has_ended_) return false;

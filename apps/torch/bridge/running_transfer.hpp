@@ -38,7 +38,7 @@ class running_transfer final : public transfer, public std::enable_shared_from_t
   std::atomic<bool> has_ended_ = false;
   std::atomic<bool> ends_on_interrupt_ = false;
   std::atomic<bool> is_given_up_ = false;
-  /// Used inside the reactor only, once the operation runs.
+  /// Used inside handlers only, once the operation runs.
   boost::asio::cancellation_signal cancel_;
 
   std::mutex mutex_;

@@ -16,7 +16,7 @@ class session;
 ///
 /// Each operation takes its arguments, then optionally `call_options`, then optionally a completion token. With no
 /// token it starts at once and returns a `future`. Collectives match across ranks in the order in which they start, and
-/// many may be outstanding. Buffers must stay valid and untouched until the operation completes.
+/// many may be outstanding; those run at once as far as their buffers are apart, and complete in order. Buffers must stay valid and untouched until the operation completes.
 ///
 /// A call with bad arguments fails alone, as if it had not been made. Any other failure, a terminal cancellation
 /// included, fails the communicator on every rank. Any thread may call any function but assignment.
@@ -187,6 +187,9 @@ class communicator {
   /// Starts all the operations of `calls`, and completes when all have. If any has bad arguments, none starts.
   template <detail::options_or_token Options = call_options, token_for Token = as_future_t>
   auto async_group(group calls, Options&& options = {}, Token&& token = {}) {
+    if constexpr (detail::returns_future<Options, Token>) {
+      if (calls.size() == 1) return start(calls.requests_.front().within(detail::options_in(options)));
+    }
     return detail::launch_call<void>(
         owner(), std::forward<Options>(options), std::forward<Token>(token),
         [all = std::move(calls.requests_)](auto& core, auto done, const call_options& shared) mutable {
@@ -199,9 +202,9 @@ class communicator {
   template <detail::options_or_token<communicator> Options = call_options, token_for<communicator> Token = as_future_t>
   auto async_split(int color, int key, Options&& options = {}, Token&& token = {}) {
     return detail::launch_call<communicator>(
-        new_task(), std::forward<Options>(options), std::forward<Token>(token),
-        [parent = owner(), color, key](auto& task, auto done, const call_options& chosen) {
-          start_split(task, parent, color, key, chosen, std::move(done));
+        new_operation(), std::forward<Options>(options), std::forward<Token>(token),
+        [parent = owner(), color, key](auto& core, auto done, const call_options& chosen) {
+          start_split(core, parent, color, key, chosen, std::move(done));
         });
   }
 
@@ -237,37 +240,38 @@ class communicator {
 
   template <class Options, class Token>
   auto call(detail::request&& what, Options&& options, Token&& token) {
-    // A future's operation starts before this returns, so its request need not move.
-    constexpr bool at_once =
-        std::same_as<std::decay_t<Token>, as_future_t> &&
-        (std::same_as<std::decay_t<Options>, call_options> || std::same_as<std::decay_t<Options>, as_future_t>);
-    using holder = std::tuple<std::conditional_t<at_once, detail::request&&, detail::request>>;
-    return detail::launch_call<void>(
-        owner(), std::forward<Options>(options), std::forward<Token>(token),
-        [held = holder(std::move(what))](auto& core, auto done, const call_options& chosen) mutable {
-          start(core, std::get<0>(held), chosen, std::move(done));
-        });
+    if constexpr (detail::returns_future<Options, Token>) {
+      what.options = detail::options_in(options);
+      return start(what);
+    } else {
+      return detail::launch_call<void>(
+          owner(), std::forward<Options>(options), std::forward<Token>(token),
+          [what = std::move(what)](auto& core, auto done, const call_options& chosen) mutable {
+            start(core, what, chosen, std::move(done));
+          });
+    }
   }
 
   template <class Options, class Token>
   auto regroup(occasion why, Options&& options, Token&& token) {
-    return detail::launch_call<communicator>(new_task(), std::forward<Options>(options), std::forward<Token>(token),
-                                             [old = owner(), why](auto& task, auto done, const call_options& chosen) {
-                                               start_regroup(task, old, why, chosen, std::move(done));
+    return detail::launch_call<communicator>(new_operation(), std::forward<Options>(options), std::forward<Token>(token),
+                                             [old = owner(), why](auto& core, auto done, const call_options& chosen) {
+                                               start_regroup(core, old, why, chosen, std::move(done));
                                              });
   }
 
   const owner_pointer& owner() const;
-  owner_pointer new_task() const;
+  owner_pointer new_operation() const;
   std::shared_ptr<void> allocate_bytes(std::size_t count, std::size_t element_size);
 
+  future<void> start(detail::request& what);
   static void start(detail::operation_owner& core, detail::request& what, const call_options& chosen,
                     detail::completion<> done);
   static void start_group(detail::operation_owner& core, std::vector<detail::request> all, const call_options& shared,
                           detail::completion<> done);
-  static void start_split(detail::operation_owner& task, const owner_pointer& parent, int color, int key,
+  static void start_split(detail::operation_owner& core, const owner_pointer& parent, int color, int key,
                           const call_options& chosen, detail::completion<communicator> done);
-  static void start_regroup(detail::operation_owner& task, const owner_pointer& old, occasion why,
+  static void start_regroup(detail::operation_owner& core, const owner_pointer& old, occasion why,
                             const call_options& chosen, detail::completion<communicator> done);
   static void start_wait_failure(detail::operation_owner& core, detail::completion<> done);
 

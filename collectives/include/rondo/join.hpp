@@ -6,7 +6,7 @@
 namespace rondo {
 namespace detail {
 
-std::shared_ptr<operation_owner> make_task(const asio::any_io_executor& executor);
+std::shared_ptr<operation_owner> make_join(const asio::any_io_executor& executor, const options& settings);
 void start_join(operation_owner& owner, options settings, completion<communicator> done);
 void start_join_running(operation_owner& owner, options settings, completion<communicator> done);
 void start_join_local(operation_owner& owner, int ranks, options settings, completion<std::vector<communicator>> done);
@@ -17,9 +17,10 @@ void start_join_local(operation_owner& owner, int ranks, options settings, compl
 /// After an error, the `failure()` of the communicator that a handler gets has the diagnosis.
 template <token_for<communicator> Token = as_future_t>
 auto async_join(const boost::asio::any_io_executor& executor, options settings, Token&& token = {}) {
-  return detail::launch<communicator>(detail::make_task(executor), std::forward<Token>(token),
-                                      [settings = std::move(settings)](auto& task, auto done) mutable {
-                                        detail::start_join(task, std::move(settings), std::move(done));
+  const auto owner = detail::make_join(executor, settings);
+  return detail::launch<communicator>(owner, std::forward<Token>(token),
+                                      [settings = std::move(settings)](auto& core, auto done) mutable {
+                                        detail::start_join(core, std::move(settings), std::move(done));
                                       });
 }
 
@@ -27,9 +28,10 @@ auto async_join(const boost::asio::any_io_executor& executor, options settings, 
 /// called `async_admit`. Of `settings`, the rank, size and launcher are unused.
 template <token_for<communicator> Token = as_future_t>
 auto async_join_running(const boost::asio::any_io_executor& executor, options settings, Token&& token = {}) {
-  return detail::launch<communicator>(detail::make_task(executor), std::forward<Token>(token),
-                                      [settings = std::move(settings)](auto& task, auto done) mutable {
-                                        detail::start_join_running(task, std::move(settings), std::move(done));
+  const auto owner = detail::make_join(executor, settings);
+  return detail::launch<communicator>(owner, std::forward<Token>(token),
+                                      [settings = std::move(settings)](auto& core, auto done) mutable {
+                                        detail::start_join_running(core, std::move(settings), std::move(done));
                                       });
 }
 
@@ -38,10 +40,10 @@ auto async_join_running(const boost::asio::any_io_executor& executor, options se
 template <token_for<std::vector<communicator>> Token = as_future_t>
 auto async_join_local(const boost::asio::any_io_executor& executor, int ranks, options settings = {},
                       Token&& token = {}) {
-  return detail::launch<std::vector<communicator>>(
-      detail::make_task(executor), std::forward<Token>(token),
-      [ranks, settings = std::move(settings)](auto& task, auto done) mutable {
-        detail::start_join_local(task, ranks, std::move(settings), std::move(done));
+  const auto owner = detail::make_join(executor, settings);
+  return detail::launch<std::vector<communicator>>(owner, std::forward<Token>(token),
+      [ranks, settings = std::move(settings)](auto& core, auto done) mutable {
+        detail::start_join_local(core, ranks, std::move(settings), std::move(done));
       });
 }
 

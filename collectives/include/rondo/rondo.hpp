@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rondo/communicator.hpp>
+#include <rondo/context.hpp>
 #include <rondo/interface.hpp>
 #include <rondo/join.hpp>
 #include <rondo/rdma.hpp>

@@ -1,14 +1,12 @@
 #pragma once
 
+#include <rondo/detail/future_awaiter.hpp>
 #include <rondo/detail/future_chain.hpp>
-#include <rondo/detail/future_operation.hpp>
 
-#include <boost/asio/awaitable.hpp>
+#include <chrono>
+#include <future>
 
 namespace rondo {
-
-template <class T = void>
-class future;
 
 /// The completion token that starts an operation at once and returns a `future`. It is every operation's default.
 struct as_future_t {};
@@ -34,23 +32,20 @@ decltype(auto) invoke_with(Function& function, stored<T>&& value) {
   }
 }
 
-/// Hides the exception from Asio's awaiter, which in Boost 1.81 does not compile for `void(std::exception_ptr, T)`.
-struct awaited_status {
-  awaited_status(std::exception_ptr thrown) noexcept
-      : exception(std::move(thrown)) {}  // NOLINT(*-explicit-constructor)
-  void rethrow() const {
-    if (exception) std::rethrow_exception(exception);
-  }
-  std::exception_ptr exception;
-};
-template <class T>
-using awaited_signature = signature_t<awaited_status, T>;
+/// The moment that lies `timeout` ahead, or the clock's last if that is too far to count.
+std::chrono::steady_clock::time_point after(std::chrono::duration<long double> timeout) noexcept;
 
 struct future_access {
   template <class T>
   static std::pair<future<T>, completion<T>> make(std::shared_ptr<operation_owner> owner) {
     auto [state, promise] = future_state<T>::make(std::move(owner));
     return {future<T>(std::move(state)), std::move(promise)};
+  }
+
+  /// Makes an empty future that of an operation that has succeeded already. It needs no shared state.
+  template <std::same_as<void> T>
+  static void set_succeeded(future<T>& empty, std::shared_ptr<operation_owner> owner) noexcept {
+    empty.set_succeeded(std::move(owner));
   }
 
   /// Consumes `source`, which `chain` can then cancel, and posts `handler(exception, value)` once it is ready.
@@ -84,8 +79,8 @@ void fulfil(completion<T>& promise, future_chain& chain, Call call) {
 
 }  // namespace detail
 
-/// The result of an operation that is already running. `co_await` it, chain it with `then`, or `get` it from a thread
-/// that does not run the `io_context`; each of these consumes it, and a failure is thrown as `rondo::error`.
+/// The result of an operation that is already running. `co_await` it, chain it with `then`, or block in `get`; each of
+/// these consumes it, and a failure is thrown as `rondo::error`.
 ///
 /// Destroying an unfinished future aborts its operation, and returns once nothing touches the operation's buffers.
 template <class T>
@@ -96,14 +91,34 @@ class [[nodiscard]] future : public detail::future_operation<T> {
   future() = default;
 
   /// False once it has been consumed or moved from.
-  bool valid() const noexcept { return this->has_state(); }
-  bool ready() const noexcept { return valid() && this->state()->ready(); }
+  bool valid() const noexcept { return this->succeeded_at_once() || this->has_state(); }
+  bool ready() const noexcept {
+    return this->succeeded_at_once() || (this->has_state() && this->existing_state().ready());
+  }
 
-  /// Blocks until the result is there. On a thread that runs the `io_context` it throws `would_deadlock` instead, and
-  /// the future stays valid.
+  /// Blocks until the result is there. On a `rondo::context` this thread does the work meanwhile; any other context
+  /// needs a thread that runs it, and a warning is logged if it seems to have none. Inside a handler of the
+  /// operation's own context it throws `would_deadlock` instead of blocking, and the future stays valid.
   T get() {
-    this->state()->wait();
+    if constexpr (std::is_void_v<T>) {
+      if (this->succeeded_at_once()) return this->set_succeeded(nullptr);
+    }
+    this->existing_state().wait_until(std::chrono::steady_clock::time_point::max());
     return static_cast<T>(this->release()->take());
+  }
+
+  /// Blocks as `get` does, but no longer than this, and leaves the future as it is. The operation goes on after a
+  /// `timeout`. Several threads may wait at once.
+  template <class Rep, class Period>
+  std::future_status wait_for(std::chrono::duration<Rep, Period> timeout) const {
+    const bool is_ready = this->succeeded_at_once() || this->existing_state().wait_until(detail::after(timeout));
+    return is_ready ? std::future_status::ready : std::future_status::timeout;
+  }
+  template <class Clock, class Duration>
+  std::future_status wait_until(std::chrono::time_point<Clock, Duration> deadline) const {
+    // In floating point, so that the clock's first and last moments do not overflow.
+    using seconds = std::chrono::duration<long double>;
+    return wait_for(seconds(deadline.time_since_epoch()) - seconds(Clock::now().time_since_epoch()));
   }
 
   /// Lets the operation run on unobserved. Its buffers must outlive it.
@@ -137,42 +152,11 @@ class [[nodiscard]] future : public detail::future_operation<T> {
 
  private:
   friend detail::future_access;
+  template <class, class>
+  friend class detail::future_awaiter;
+
   explicit future(std::shared_ptr<detail::future_state<T>> state) noexcept
       : detail::future_operation<T>(std::move(state)) {}
 };
 
 }  // namespace rondo
-
-/// How `asio::awaitable` awaits a future. Asio's own awaiter takes only rvalues, and always suspends; a trip through
-/// the `io_context` costs several times a small all-reduce.
-template <class Signature, class T, class Executor>
-class boost::asio::detail::awaitable_async_op<Signature, rondo::future<T>, Executor>
-    : public awaitable_async_op<rondo::detail::awaited_signature<T>, rondo::detail::future_operation<T>, Executor> {
-  using suspending =
-      awaitable_async_op<rondo::detail::awaited_signature<T>, rondo::detail::future_operation<T>, Executor>;
-
- public:
-  template <class Future, class... Context>
-  awaitable_async_op(Future&& awaited, const Context&... context)
-      : suspending(static_cast<rondo::future<T>&&>(awaited), context...), awaited_(awaited) {}
-
-  bool await_ready() noexcept {
-    short_way_ = !awaited_.valid() || (awaited_.ready() && rondo::detail::may_resume_inline());
-    return short_way_;
-  }
-
-  T await_resume() {
-    if (short_way_) return awaited_.get();
-    if constexpr (std::is_void_v<T>) {
-      suspending::await_resume().rethrow();
-    } else {
-      auto [status, value] = suspending::await_resume();
-      status.rethrow();
-      return std::move(value);
-    }
-  }
-
- private:
-  rondo::future<T>& awaited_;
-  bool short_way_ = false;
-};

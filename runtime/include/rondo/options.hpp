@@ -98,6 +98,9 @@ struct options {
   /// Setting it aborts the join, or the communicator that the join yields.
   std::optional<rondo::abort_flag> abort_flag;
 
+  /// How long a rank that waits for a peer spins before it sleeps. Empty adapts that to whether spinning has paid.
+  std::optional<std::chrono::microseconds> spin;
+
   /// Reads `RONDO_*` and the launcher's variables. Throws `error` for a bad value.
   static options from_environment();
   /// The same, keeping `defaults` where no variable is set, and sending warnings to its `log_sink`.

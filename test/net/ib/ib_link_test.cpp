@@ -1,7 +1,7 @@
 // The RDMA link, between two queue pairs of this host's device.
 
-#include "net/ib/setup.hpp"
-#include "runtime/async/context.hpp"
+#include "net/ib/ib_factory.hpp"
+#include "runtime/async/io_core.hpp"
 #include "test/net/link_suite.hpp"
 #include "test/support/rdma.hpp"
 
@@ -35,16 +35,16 @@ struct rdma_ends : suite::two_ends {
     auto accepted = std::async([&] { return listener.accept(); });
     caller.connect(listener.local_address());
 
-    const ib_setup calling{io.get_executor(), settings, {}, segments->registered(), 0, shape};
-    const ib_setup answering{io.get_executor(), settings, {}, std::make_shared<memory_registry>(), 0, shape};
-    auto called = asio::co_spawn(io, calling.call(calling.find_port(), std::move(caller)), asio::use_future);
+    ib_factory calling{io.get_executor(), settings, {}, segments->registered(), 0, shape};
+    ib_factory answering{io.get_executor(), settings, {}, std::make_shared<memory_registry>(), 0, shape};
+    const link_factory::attempt call = calling.dial();
+    auto called = asio::co_spawn(io, call.set_up(std::move(caller)), asio::use_future);
     auto answered = asio::co_spawn(io, answering.answer(accepted.get()), asio::use_future);
     for (const auto* each : {&called, &answered}) {
       while (each->wait_for(std::chrono::seconds(0)) != std::future_status::ready) io.run_one();
     }
-    std::unique_ptr<ib_link> made = called.get();
-    near_queues = &made->endpoint().queues();
-    near = std::move(made);
+    near = called.get();
+    near_queues = &dynamic_cast<ib_link&>(*near).endpoint().queues();
     far = answered.get();
   }
 

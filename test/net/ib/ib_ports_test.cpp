@@ -41,8 +41,8 @@ BOOST_AUTO_TEST_CASE(ranks_spread_over_the_adapters_of_one_network) {
                           port("b", 1, IBV_LINK_LAYER_ETHERNET), port("c", 1, IBV_LINK_LAYER_INFINIBAND, "it is down"),
                           port("d", 1, IBV_LINK_LAYER_INFINIBAND)};
   std::string chosen;
-  for (int place = 0; place < 4; ++place)
-    chosen += choose_port(ports, place).device_name + std::to_string(choose_port(ports, place).number);
+  for (int local_rank = 0; local_rank < 4; ++local_rank)
+    chosen += choose_port(ports, local_rank).device_name + std::to_string(choose_port(ports, local_rank).number);
   BOOST_TEST(chosen == "a1d1a2a1");
   BOOST_TEST(choose_port(ports, 3, true).device_name == "b");
   test::expect_error([&] { choose_port({ports[2], ports[3]}, 0, false); }, errc::rdma_failed,

@@ -38,6 +38,12 @@ struct request {
   std::vector<std::size_t> counts = {};
   std::vector<std::size_t> output_counts = {};
   call_options options = {};
+
+  /// Takes on the options of the group that it is in.
+  request& within(const call_options& group) noexcept {
+    options = {group.deadline, options.tag + group.tag};
+    return *this;
+  }
 };
 
 }  // namespace rondo::detail

@@ -4,8 +4,8 @@
 // layout-changing macros. Each file refers to one function for each such property, whose type holds the value that
 // the file sees. The library defines only its own values, so a difference is a link error that names the property.
 
-#include <boost/asio/detail/config.hpp>
-#include <boost/asio/detail/thread_info_base.hpp>
+#include <rondo/detail/asio_internals.hpp>
+
 #include <boost/config/helper_macros.hpp>
 #include <boost/version.hpp>
 

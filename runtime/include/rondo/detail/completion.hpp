@@ -20,6 +20,8 @@ using stored = std::conditional_t<std::is_void_v<T>, unit, T>;
 
 enum class cancel_reason : std::uint8_t { requested, future_dropped };
 
+class io_core;
+
 /// What runs operations: the shared core of an I/O object. Any thread may call it, also after the `io_context` is gone.
 class operation_owner {
  public:
@@ -30,6 +32,8 @@ class operation_owner {
 
   /// Empty once the `io_context` is gone.
   virtual asio::any_io_executor get_executor() const = 0;
+  /// The I/O object on whose context the operations run, or null. It lives as long as this does.
+  virtual const io_core* core() const noexcept = 0;
 
   /// Ends the operation whose completion has this `id`, and returns once nothing touches its buffers.
   /// Does nothing if it has finished.

@@ -28,6 +28,7 @@ class future_chain final : public operation_owner {
   }
 
   asio::any_io_executor get_executor() const override;
+  const io_core* core() const noexcept override;
   void cancel(const void* id, cancel_reason reason) noexcept override;
 
  private:

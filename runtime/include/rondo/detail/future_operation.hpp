@@ -17,7 +17,9 @@ class future_operation {
 
   future_operation(future_operation&&) noexcept = default;
   future_operation& operator=(future_operation&& other) noexcept {
-    const future_operation previous(std::exchange(state_, std::move(other.state_)));
+    future_operation previous(std::move(other));
+    std::swap(state_, previous.state_);
+    std::swap(succeeded_on_, previous.succeeded_on_);
     return *this;
   }
   ~future_operation() {
@@ -34,13 +36,29 @@ class future_operation {
   future_operation() = default;
   explicit future_operation(std::shared_ptr<future_state<T>> state) noexcept : state_(std::move(state)) {}
 
-  const std::shared_ptr<future_state<T>>& state() const {
+  bool has_state() const noexcept { return state_ != nullptr; }
+  bool succeeded_at_once() const noexcept { return std::is_void_v<T> && succeeded_on_ != nullptr; }
+  void set_succeeded(std::shared_ptr<operation_owner> owner) noexcept { succeeded_on_ = std::move(owner); }
+  /// Throws unless there is one.
+  future_state<T>& existing_state() const {
+    if (!state_) throw_empty_future();
+    return *state_;
+  }
+
+  /// Makes the state if the future has done without one so far.
+  const std::shared_ptr<future_state<T>>& state() {
+    if constexpr (std::is_void_v<T>) {
+      if (succeeded_on_) {
+        auto [made, promise] = future_state<T>::make(std::move(succeeded_on_));
+        promise.succeed();
+        state_ = std::move(made);
+      }
+    }
     if (!state_) throw_empty_future();
     return state_;
   }
-  bool has_state() const noexcept { return state_ != nullptr; }
   std::shared_ptr<future_state<T>> release() {
-    if (!state_) throw_empty_future();
+    state();
     return std::move(state_);
   }
 
@@ -57,6 +75,8 @@ class future_operation {
   };
 
   std::shared_ptr<future_state<T>> state_;
+  /// Stands for the state of an operation that succeeded inside its starting call. A continuation needs its executor.
+  std::shared_ptr<operation_owner> succeeded_on_;
 };
 
 }  // namespace rondo::detail

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <rondo/detail/completion.hpp>
+#include <rondo/detail/recycling_allocator.hpp>
 
 #include <boost/asio/associated_allocator.hpp>
 #include <boost/asio/associated_cancellation_slot.hpp>
 #include <boost/asio/associated_executor.hpp>
 #include <boost/asio/post.hpp>
-#include <boost/asio/recycling_allocator.hpp>
 #include <boost/asio/system_executor.hpp>
 
 #include <memory>
@@ -60,9 +60,9 @@ class handler_receiver final : public receiver<T> {
 
  private:
   static auto allocator_of(const Handler& handler) {
-    return asio::get_associated_allocator(handler, asio::recycling_allocator<void>());
+    return asio::get_associated_allocator(handler, recycling_allocator<void>());
   }
-  using handler_allocator = asio::associated_allocator_t<Handler, asio::recycling_allocator<void>>;
+  using handler_allocator = asio::associated_allocator_t<Handler, recycling_allocator<void>>;
   using allocator_type = typename std::allocator_traits<handler_allocator>::template rebind_alloc<handler_receiver>;
   using traits = std::allocator_traits<allocator_type>;
   using handler_executor = asio::associated_executor_t<Handler, asio::any_io_executor>;

@@ -1,0 +1,123 @@
+#pragma once
+
+#include "collectives/engine/operation.hpp"
+#include "collectives/engine/pooled_bytes.hpp"
+#include "collectives/engine/window.hpp"
+#include "collectives/plan/schedule_cursor.hpp"
+
+#include <boost/circular_buffer.hpp>
+
+#include <map>
+
+namespace rondo::detail {
+
+/// A message that no run of this rank will take, which shows that the two ranks made different calls.
+struct stray_message {
+  int peer;
+  signature theirs;
+  /// The run that came upon it.
+  std::uint64_t found_by;
+};
+
+/// Shares the link to one peer among the runs in the window. To each run it looks like a link of its own.
+///
+/// Runs send oldest first. A message may overtake those that an older run has yet to send, but only `overtaking_limit`
+/// bytes may. A receiver whose older run is waiting sets such messages aside, and so needs no more memory than that.
+/// Hence the oldest run never waits for a later one, however the two ranks' windows differ.
+///
+/// A call that fails to get on puts its run to sleep, and `poll` wakes that run when it is worth calling again.
+class multiplexer {
+ public:
+  /// What the multiplexers of one engine share.
+  struct commons {
+    routes& links;
+    std::size_t overtaking_limit;
+    detail::window window;
+    std::pmr::unsynchronized_pool_resource memory{{.max_blocks_per_chunk = 4, .largest_required_pool_block = 4 << 20}};
+    /// Those that need polling.
+    std::vector<multiplexer*> watched;
+  };
+
+  /// What a message counts for against the limit. Even an empty one takes memory to set aside.
+  static constexpr std::size_t weight_of(std::size_t payload) noexcept { return payload + 128; }
+
+  multiplexer(int peer, commons& shared) : peer_(peer), shared_(shared), set_aside_(&shared.memory) {}
+
+  /// A send that has begun, and the queue in which it stands.
+  struct sender {
+    std::uint64_t run;
+    schedule_cursor* cursor;
+    std::size_t queue;
+  };
+
+  /// A run that is beginning will send here, until it calls `end_sending`.
+  void begin_sending(std::uint64_t run) noexcept;
+  void end_sending(std::uint64_t run) noexcept;
+  bool try_send(std::uint64_t run, signature call, std::span<const std::byte> payload, lending mode, memory kind);
+  /// Follows a send that the link has accepted, and completes it in its cursor when the link does.
+  void follow(const sender& begun);
+
+  /// As those of `link`, for the next message of `run`. After a `peek` that finds one, call `borrow` or `receive`.
+  const envelope* peek(std::uint64_t run);
+  const std::byte* borrow(std::uint64_t run, memory kind);
+  bool receive(std::uint64_t run, std::byte* destination);
+  void release(std::uint64_t run);
+
+  /// Calls `move` with each payload that is set aside for `run`, and from then on lends what that returns.
+  template <class Move>
+  void relocate(std::uint64_t run, Move move) {
+    for (auto [each, last] = set_aside_.equal_range(run); each != last; ++each)
+      each->second.payload = move(std::span(each->second.payload, each->second.head.size));
+  }
+
+  /// False once it needs no more polling. Throws `link_fault` or `stray_message`.
+  bool poll();
+  /// Notes that it needs no more polling, if that is so.
+  bool try_unwatch() noexcept;
+
+ private:
+  struct kept_message {
+    envelope head;
+    pooled_bytes storage;
+    const std::byte* payload;
+  };
+  using kept_messages = std::pmr::multimap<std::uint64_t, kept_message>;
+
+  /// Calls `use` with the link, which must be open, and blames the peer for its errors.
+  template <class Use>
+  decltype(auto) on_link(memory kind, Use use) {
+    return blaming(peer_, [&] { return use(*shared_.links.use({peer_, lane::collective}, kind)); });
+  }
+  bool is_open();
+  void sleep(run_set& sleepers, std::uint64_t run);
+  void watch();
+  void retire_sends();
+  bool read_head();
+  void route_head();
+  kept_messages::iterator kept_for(std::uint64_t run);
+  void stop_waiting(std::uint64_t run) noexcept { shared_.window.has_changed |= awaiting_message_.erase(run); }
+
+  int peer_;
+  commons& shared_;
+  bool is_watched_ = false;
+
+  /// The runs that have more to send, and the oldest of them.
+  run_set senders_;
+  std::uint64_t first_sender_ = 0;
+  /// What each run after `first_sender_` has sent, and the sum of that.
+  std::array<std::uint32_t, window_size> overtaken_by_{};
+  std::size_t overtaken_ = 0;
+  run_set awaiting_room_;
+  boost::circular_buffer<sender> in_flight_;
+
+  /// The message that is next on the link, if it has been seen, and the run that it is for.
+  std::optional<envelope> head_;
+  std::uint64_t head_run_ = 0;
+  /// The link had nothing in this poll, so asking again would only cost a system call.
+  bool is_dry_ = false;
+  run_set awaiting_message_;
+  kept_messages set_aside_;
+  std::size_t set_aside_weight_ = 0;
+};
+
+}  // namespace rondo::detail

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <rondo/stats.hpp>
+
+#include <atomic>
+#include <mutex>
+
+namespace rondo::detail {
+
+/// A count that one thread at a time adds to, and that any may read. Adding needs no locked instruction.
+class counter {
+ public:
+  void operator+=(std::uint64_t amount) noexcept { value_.store(get() + amount, std::memory_order_relaxed); }
+  std::uint64_t get() const noexcept { return value_.load(std::memory_order_relaxed); }
+
+ private:
+  std::atomic<std::uint64_t> value_ = 0;
+};
+
+/// What `communicator::stats` reports. Reading it never waits for the engine.
+class statistics {
+ public:
+  struct traffic {
+    counter bytes_sent;
+    counter bytes_received;
+    counter nanoseconds_waited;
+  };
+
+  explicit statistics(const std::vector<std::string>& hosts) : traffic_(hosts.size()) {
+    for (const std::string& host : hosts) peers_.push_back({host});
+  }
+
+  int ranks() const noexcept { return static_cast<int>(traffic_.size()); }
+  traffic& with(int peer) noexcept { return traffic_[peer]; }
+  void count_success() noexcept { successes_ += 1; }
+
+  void note_link(int peer, transport kind, std::string reason) {
+    const std::lock_guard lock(mutex_);
+    peers_[peer].link = kind;
+    peers_[peer].link_reason = std::move(reason);
+  }
+
+  stats snapshot() const {
+    const std::lock_guard lock(mutex_);
+    stats result{.operations = successes_.get(), .peers = peers_};
+    for (int rank = 0; rank < ranks(); ++rank) {
+      peer_stats& peer = result.peers[rank];
+      result.bytes_sent += peer.bytes_sent = traffic_[rank].bytes_sent.get();
+      result.bytes_received += peer.bytes_received = traffic_[rank].bytes_received.get();
+      peer.waited = std::chrono::nanoseconds(traffic_[rank].nanoseconds_waited.get());
+    }
+    return result;
+  }
+
+ private:
+  counter successes_;
+  std::vector<traffic> traffic_;
+  mutable std::mutex mutex_;
+  std::vector<peer_stats> peers_;
+};
+
+}  // namespace rondo::detail

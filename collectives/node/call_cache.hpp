@@ -1,0 +1,73 @@
+#pragma once
+
+#include <rondo/detail/request.hpp>
+
+#include "collectives/engine/straight_run.hpp"
+
+namespace rondo::detail {
+
+/// The small collectives that have been called lately, by all that the checks and the plan depend on. A call that is
+/// found here would pass the same checks and get the same plan, wherever its buffers are.
+class call_cache {
+ public:
+  struct key {
+    std::uint64_t input_count = 0;
+    std::uint64_t output_count = 0;
+    /// How far the output begins after the input, if the two overlap.
+    std::uintptr_t lead = 0;
+    std::uint64_t element_sizes = 0;
+    /// The verb, the root, the types, the reduction, and which buffers are null. Never 0.
+    std::uint64_t rest = 0;
+
+    friend bool operator==(const key&, const key&) = default;
+  };
+
+  /// Whether its `key_of` says all there is to say about it.
+  static bool is_cacheable(const request& what) noexcept {
+    return (what.verb <= verb::all_to_all || what.verb == verb::barrier) && !what.input.stream() &&
+           !what.output.stream() && what.op.kind() != reduction_kind::user_defined;
+  }
+
+  static key key_of(const request& what) noexcept {
+    const address_range input = address_range::of(what.input);
+    const address_range output = address_range::of(what.output);
+    struct packed {
+      std::int32_t root;
+      dtype input_type;
+      dtype output_type;
+      reduction_kind op;
+      std::uint8_t verb_and_nulls;
+    };
+    const unsigned nulls = (input.begin == 0 ? 0x40U : 0U) | (output.begin == 0 ? 0x20U : 0U);
+    const packed rest{what.rank, what.input.type(), what.output.type(), what.op.kind(),
+                      static_cast<std::uint8_t>(0x80U | nulls | static_cast<unsigned>(what.verb))};
+    return {what.input.count(), what.output.count(), input.overlaps(output) ? output.begin - input.begin : apart,
+            (what.input.element_size() << 32U) | what.output.element_size(), std::bit_cast<std::uint64_t>(rest)};
+  }
+
+  const straight_run* find(const key& wanted) const noexcept {
+    const entry& slot = entries_[index_of(wanted)];
+    return slot.what == wanted ? &slot.prepared : nullptr;
+  }
+
+  /// Takes the place of any other call with the same hash.
+  void remember(const key& what, straight_run prepared) { entries_[index_of(what)] = {what, std::move(prepared)}; }
+
+ private:
+  static constexpr std::uintptr_t apart = std::uintptr_t{1} << 63U;
+  static constexpr unsigned index_bits = 5;
+
+  struct entry {
+    key what;
+    straight_run prepared;
+  };
+
+  static std::size_t index_of(const key& what) noexcept {
+    return ((what.input_count + (what.output_count << 20U)) ^ what.lead ^ what.rest) * 0x9e37'79b9'7f4a'7c15U >>
+           (64 - index_bits);
+  }
+
+  std::vector<entry> entries_ = std::vector<entry>(std::size_t{1} << index_bits);
+};
+
+}  // namespace rondo::detail

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <rondo/detail/completion.hpp>
+
+#include "collectives/session/fusion.hpp"
+
+#include <boost/container/small_vector.hpp>
+#include <boost/intrusive/set.hpp>
+
+#include <deque>
+
+namespace rondo::detail {
+
+/// Calls that have ended, and whose users have yet to be told. Telling them, or dropping a user's reduction, may call
+/// the communicator again, so both wait until its mutex is released.
+class ended_calls {
+ public:
+  /// `outcome` is null after a success.
+  void add(completion<> done, std::shared_ptr<const failure> outcome) {
+    completions_.emplace_back(std::move(done), std::move(outcome));
+  }
+  void add(reduction spent) { reductions_.push_back(std::move(spent)); }
+
+  void complete() noexcept {
+    for (auto& [done, outcome] : completions_) outcome ? done.fail(*outcome) : done.succeed();
+  }
+
+ private:
+  boost::container::small_vector<std::pair<completion<>, std::shared_ptr<const failure>>, 8> completions_;
+  std::vector<reduction> reductions_;
+};
+
+/// A communicator's outstanding calls: the operations that stand for them, and whom to tell when they end.
+class call_table {
+ public:
+  /// What the operations of one `rondo::group` share.
+  struct group_state {
+    completion<> done;
+    fusion fused;
+    std::size_t size = 0;
+    std::size_t unfinished = 0;
+    std::shared_ptr<const failure> outcome;
+  };
+
+  struct call : operation {
+    /// That of its completion, or of its group's.
+    const void* id = nullptr;
+    boost::intrusive::set_member_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>> indexed;
+    completion<> done;
+    std::shared_ptr<group_state> group;
+
+    /// False once a part of its group has ended: the caller of a group that is half done could not tell which half.
+    bool may_withdraw() const noexcept { return !group || group->unfinished == group->size; }
+  };
+
+  /// A blank call, for one of the next three. Calls are used again, so that starting one allocates nothing.
+  call& acquire();
+  void release(call& unused);
+  void enter(call& single, completion<> done);
+  void enter(call& member, std::shared_ptr<group_state> group);
+
+  void finish(call& finished, ended_calls& ended);
+  std::vector<call*> with_id(const void* id);
+
+  /// For `async_wait_failure`.
+  void add_failure_waiter(completion<> done) { failure_waiters_.push_back(std::move(done)); }
+  void cancel_failure_waiter(const void* id, ended_calls& ended);
+  void end_failure_waiters(const std::shared_ptr<const failure>& outcome, ended_calls& ended);
+
+ private:
+  struct id_of {
+    using type = const void*;
+    const type& operator()(const call& each) const noexcept { return each.id; }
+  };
+
+  boost::intrusive::multiset<call, boost::intrusive::member_hook<call, decltype(call::indexed), &call::indexed>, boost::intrusive::key_of_value<id_of>, boost::intrusive::constant_time_size<false>>
+      by_id_;
+  std::deque<call> all_;
+  std::vector<call*> spare_;
+  std::vector<completion<>> failure_waiters_;
+};
+
+}  // namespace rondo::detail

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "net/bootstrap/switchboard.hpp"
+#include "net/shm/segment.hpp"
+#include "runtime/async/spin_policy.hpp"
+#include "runtime/log/trace_file.hpp"
+
+namespace rondo::detail {
+
+/// What a rank has once, for all the communicators that descend from one join. Change it on the switchboard's strand.
+struct rank_resources {
+  /// Opens the trace, so that a bad path fails a join before it bothers other ranks.
+  explicit rank_resources(const options& settings);
+
+  /// Learns whom this rank shares its machine with, from a communicator that it is about to open.
+  void learn_from(const roster& job, int rank);
+
+  /// Set once the rank has found its job.
+  std::shared_ptr<switchboard> board;
+  std::shared_ptr<segment_registry> segments = std::make_shared<segment_registry>();
+  /// Null unless the settings ask for one.
+  std::shared_ptr<trace_file> trace;
+
+  /// This rank's number among those of its machine, by which it chooses an adapter. It comes from the first
+  /// communicator, so that splits keep the same adapter.
+  std::optional<int> local_rank;
+  /// The most that any communicator has shown. The ranks that a split leaves out still compete.
+  competition rivals;
+};
+
+}  // namespace rondo::detail

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <rondo/detail/build_check.hpp>
+#include <rondo/options.hpp>
+
+#include <boost/asio/io_context.hpp>
+
+#include <chrono>
+#include <functional>
+#include <memory>
+
+namespace rondo {
+
+namespace detail {
+class event_loop;
+}
+
+/// An `io_context` that runs itself, for programs that have none of their own, or that would rather block.
+///
+/// A thread that waits for a `future` runs the handlers meanwhile, which saves handing each operation to another thread
+/// and back. While nobody waits, a thread of the context's own runs them; it takes no signals. Handlers never run at the
+/// same time. What one throws is logged, and the context goes on.
+///
+/// Any thread may use it. A forked child may destroy its copy, and gets `invalid_state` for any other use.
+class context {
+ public:
+  using executor_type = boost::asio::io_context::executor_type;
+
+  /// `sink` is told what handlers throw, in place of standard error.
+  explicit context(log_sink sink = {});
+  context(const context&) = delete;
+  context& operator=(const context&) = delete;
+  /// As for an `io_context`: aborts the communicators that are still open, destroys handlers uncalled, and fails
+  /// futures with `broken_promise`. Inside a handler it returns at once, and all that follows the handler.
+  ~context();
+
+  executor_type get_executor() const;
+
+  /// Waits as a future does, for a condition that a handler brings about. Returns false if the deadline comes first.
+  /// `done` is called between handlers, perhaps on another thread. It must not block, throw, or start operations.
+  /// Inside a handler this throws `would_deadlock`.
+  bool wait_until(std::chrono::steady_clock::time_point deadline, const std::function<bool()>& done);
+
+ private:
+  std::shared_ptr<detail::event_loop> loop_;
+};
+
+}  // namespace rondo
