@@ -46,8 +46,8 @@ set(kernel_optimisation -O3)
 if(RONDO_SANITIZE)
   set(kernel_optimisation -O1)  # Halves the time to compile them.
 endif()
-# Highway includes this file once for each instruction set, and a fused multiply-add on some would change the bits.
-set_source_files_properties(collectives/reduce/kernels.cpp PROPERTIES
+# Highway includes these files once for each instruction set, and a fused multiply-add on some would change the bits.
+set_source_files_properties(collectives/reduce/kernels.cpp runtime/os/copy.cpp PROPERTIES
   COMPILE_OPTIONS "${kernel_optimisation};-ffp-contract=off;-fno-fast-math" SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
 
 include(.cmake/cuda.cmake)

@@ -1,4 +1,4 @@
-// Rondo's entry in the benchmarks: `co_await` on the public API, with the settings of the environment.
+// Rondo's entry in the benchmarks: the public API, with the settings of the environment.
 
 #include <rondo/rondo.hpp>
 
@@ -9,6 +9,7 @@
 
 #include <ctime>
 #include <fstream>
+#include <numeric>
 #include <thread>
 
 namespace {
@@ -16,7 +17,12 @@ namespace {
 namespace asio = boost::asio;
 
 constexpr const char* usage =
-    "Usage: rondo-bench [--allocate] COLLECTIVE BYTES...   time a collective, as one rank of a job\n"
+    "Usage: rondo-bench [--allocate] COLLECTIVE BYTES...   time a collective with co_await, as one rank of a job\n"
+    "       rondo-bench --blocking COLLECTIVE BYTES...     the same with get(), on a rondo::context\n"
+    "       rondo-bench --outstanding CALLS...             start so many small all-reduces at once, and print the\n"
+    "                                                      microseconds until all have completed\n"
+    "       rondo-bench --working MICROSECONDS             have rank 0 work so long between small all-reduces, and\n"
+    "                                                      print the percent of all ranks' CPU time that is that work\n"
     "       rondo-bench --memory BYTES                     all-reduce in place, and print the most KiB that a rank\n"
     "                                                      holds besides its buffer (PSS)\n"
     "       rondo-bench --idle SECONDS                     wait so long for rank 0, and print the most percent of a "
@@ -24,44 +30,23 @@ constexpr const char* usage =
     "                                                      that a rank used meanwhile\n"
     "`./run bench` runs it beside the other libraries.\n";
 
-class rondo_library {
+rondo::future<void> start(rondo::communicator& comm, const bench::trial& buffers) {
+  const std::span<float> input = buffers.input;
+  const std::span<float> output = buffers.output;
+  switch (buffers.work.kind) {
+    case bench::collective::broadcast: return comm.async_broadcast(output, 0);
+    case bench::collective::all_gather: return comm.async_all_gather(input, output);
+    case bench::collective::reduce_scatter: return comm.async_reduce_scatter(input, output, rondo::sum);
+    case bench::collective::all_to_all: return comm.async_all_to_all(input, output);
+    case bench::collective::all_reduce: break;
+  }
+  return comm.async_all_reduce(input, output, rondo::sum);
+}
+
+// A coroutine on an `io_context` that this thread runs.
+class awaiting {
  public:
-  rondo_library() : comm_(wait(rondo::async_join(io_.get_executor(), rondo::options::from_environment()))) {}
-
-  int rank() const { return comm_.rank(); }
-  int size() const { return comm_.size(); }
-  std::vector<float> allocate(std::size_t count) { return std::vector<float>(count); }
-  void close() { wait(comm_.async_close()); }
-
-  double slowest(double time) {
-    wait(comm_.async_all_reduce(std::span(&time, 1), rondo::max));
-    return time;
-  }
-
-  void repeat(const bench::job& work, std::span<float> input, std::span<float> output, int calls) {
-    bool is_done = false;
-    asio::co_spawn(io_, loop(work.kind, input, output, calls), [&](const std::exception_ptr& thrown) {
-      if (thrown) std::rethrow_exception(thrown);
-      is_done = true;
-    });
-    while (!is_done) io_.run_one();
-  }
-
- protected:
-  rondo::communicator& comm() { return comm_; }
-
- private:
-  asio::awaitable<void> loop(bench::collective kind, std::span<float> input, std::span<float> output, int calls) {
-    for (int call = 0; call < calls; ++call) {
-      switch (kind) {
-        case bench::collective::all_reduce: co_await comm_.async_all_reduce(input, output, rondo::sum); break;
-        case bench::collective::broadcast: co_await comm_.async_broadcast(output, 0); break;
-        case bench::collective::all_gather: co_await comm_.async_all_gather(input, output); break;
-        case bench::collective::reduce_scatter: co_await comm_.async_reduce_scatter(input, output, rondo::sum); break;
-        case bench::collective::all_to_all: co_await comm_.async_all_to_all(input, output); break;
-      }
-    }
-  }
+  asio::any_io_executor get_executor() { return io_.get_executor(); }
 
   template <class T>
   T wait(rondo::future<T> pending) {
@@ -69,12 +54,64 @@ class rondo_library {
     return pending.get();
   }
 
+  void repeat(rondo::communicator& comm, bench::trial& buffers, int calls) {
+    bool is_done = false;
+    asio::co_spawn(io_, loop(comm, buffers, calls), [&](const std::exception_ptr& thrown) {
+      if (thrown) std::rethrow_exception(thrown);
+      is_done = true;
+    });
+    while (!is_done) io_.run_one();
+  }
+
+ private:
+  static asio::awaitable<void> loop(rondo::communicator& comm, bench::trial& buffers, int calls) {
+    for (int call = 0; call < calls; ++call) {
+      buffers.before_call();
+      co_await start(comm, buffers);
+      buffers.after_call();
+    }
+  }
+
   asio::io_context io_;
-  rondo::communicator comm_;
 };
 
+struct blocking : rondo::context {
+  template <class T>
+  static T wait(rondo::future<T> pending) {
+    return pending.get();
+  }
+
+  static void repeat(rondo::communicator& comm, bench::trial& buffers, int calls) {
+    for (int call = 0; call < calls; ++call) {
+      buffers.before_call();
+      start(comm, buffers).get();
+      buffers.after_call();
+    }
+  }
+};
+
+template <class Style>
+struct library_in {
+  int rank() const { return comm.rank(); }
+  int size() const { return comm.size(); }
+  std::vector<float> allocate(std::size_t count) { return std::vector<float>(count); }
+  void repeat(bench::trial& buffers, int calls) { style.repeat(comm, buffers, calls); }
+  void close() { style.wait(comm.async_close()); }
+
+  double slowest(double time) { return reduced(time, rondo::max); }
+  double reduced(double own, rondo::reduction_kind op) {
+    style.wait(comm.async_all_reduce(std::span(&own, 1), op));
+    return own;
+  }
+
+  Style style;
+  rondo::communicator comm = style.wait(rondo::async_join(style.get_executor(), rondo::options::from_environment()));
+};
+
+using rondo_library = library_in<awaiting>;
+
 struct allocating_library : rondo_library {
-  rondo::shared_buffer<float> allocate(std::size_t count) { return comm().allocate<float>(count); }
+  rondo::shared_buffer<float> allocate(std::size_t count) { return comm.allocate<float>(count); }
 };
 
 double resident_kibibytes() {
@@ -88,7 +125,7 @@ double resident_kibibytes() {
 
 void measure_memory(rondo_library& library, std::size_t bytes) {
   std::vector<float> data(bytes / sizeof(float), 1);
-  library.repeat({bench::collective::all_reduce}, data, data, 2);
+  for (int call = 0; call < 2; ++call) library.style.wait(library.comm.async_all_reduce(data, rondo::sum));
   if (data.back() != static_cast<float>(library.size() * library.size())) throw std::runtime_error("wrong result");
   library.slowest(0);
   const double most = library.slowest(resident_kibibytes() - (static_cast<double>(bytes) / 1024));
@@ -103,6 +140,41 @@ void measure_idling(rondo_library& library, int seconds) {
   if (library.rank() == 0) std::cout << seconds << ' ' << most << '\n';
 }
 
+void measure_outstanding(rondo_library& library, int calls) {
+  std::vector<int> data(calls);
+  std::array<double, 5> times{};
+  for (double& time : times) {
+    std::iota(data.begin(), data.end(), 0);
+    library.slowest(0);
+    const auto began = std::chrono::steady_clock::now();
+    std::vector<rondo::future<void>> all;
+    all.reserve(calls);
+    for (int& each : data) all.push_back(library.comm.async_all_reduce(std::span(&each, 1), rondo::sum));
+    for (rondo::future<void>& each : all) library.style.wait(std::move(each));
+    time = library.slowest(std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - began).count());
+    for (int i = 0; i < calls; ++i) {
+      if (data[i] != i * library.size()) throw std::runtime_error("wrong result");
+    }
+  }
+  std::ranges::sort(times);
+  if (library.rank() == 0) std::cout << calls << ' ' << times[times.size() / 2] << '\n';
+}
+
+// By the process's own CPU time, which stands still while a quota holds it back.
+void measure_working(rondo_library& library, int microseconds) {
+  constexpr int calls = 4000;
+  const std::clock_t work = std::clock_t{microseconds} * CLOCKS_PER_SEC / 1'000'000;
+  library.slowest(0);
+  const std::clock_t before = std::clock();
+  for (int call = 0; call < calls; ++call) {
+    for (const std::clock_t began = std::clock(); library.rank() == 0 && std::clock() - began < work;) {
+    }
+    library.slowest(0);
+  }
+  const double used = library.reduced(static_cast<double>(std::clock() - before), rondo::sum);
+  if (library.rank() == 0) std::cout << microseconds << ' ' << 100.0 * static_cast<double>(work) * calls / used << '\n';
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -111,13 +183,24 @@ int main(int argc, char** argv) try {
     std::cout << usage;
     return arguments == std::vector<std::string>{"--help"} ? 0 : 2;
   }
+  const std::vector<std::string> rest(arguments.begin() + 1, arguments.end());
+  if (arguments[0] == "--blocking") {
+    library_in<blocking> library;
+    bench::measure(library, rest);
+    library.close();
+    return 0;
+  }
   allocating_library library;
   if (arguments[0] == "--memory") {
     measure_memory(library, std::stoull(arguments[1]));
   } else if (arguments[0] == "--idle") {
     measure_idling(library, std::stoi(arguments[1]));
+  } else if (arguments[0] == "--outstanding") {
+    for (const std::string& calls : rest) measure_outstanding(library, std::stoi(calls));
+  } else if (arguments[0] == "--working") {
+    measure_working(library, std::stoi(arguments[1]));
   } else if (arguments[0] == "--allocate") {
-    bench::measure(library, {arguments.begin() + 1, arguments.end()});
+    bench::measure(library, rest);
   } else {
     bench::measure<rondo_library>(library, arguments);
   }

@@ -7,6 +7,7 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
+#include <cstring>
 #include <iostream>
 #include <span>
 #include <stdexcept>
@@ -51,14 +52,78 @@ struct job {
   }
 };
 
+/// A rank's buffers, and the checks of what the calls leave in them.
+///
+/// Checking a whole result takes as long as computing it, so that is done between batches, on an output that was
+/// spoilt before the batch. Each single call is checked too: the last element of every block of its input differs from
+/// the call before, and must show in its output.
+class trial {
+ public:
+  trial(const job& given, std::span<float> in, std::span<float> out) : work(given), input(in), output(out) {
+    for (std::size_t i = 0; i < input.size(); ++i) input[i] = job::value(work.rank, i);
+    for (std::size_t i = 0; i < output.size(); ++i) expected_.push_back(work.expected(i));
+    const bool is_broadcast = work.kind == collective::broadcast;
+    const bool is_whole = is_broadcast || work.kind == collective::all_reduce;
+    block_ = is_whole ? work.count : work.block();
+    if (block_ == 0) throw std::invalid_argument("the buffer is too small for so many ranks");
+    source_ = !is_broadcast ? input : work.rank == 0 ? output : std::span<float>();
+    if (is_broadcast && work.rank == 0) std::ranges::copy(input, output.begin());
+    const bool sums = work.kind == collective::all_reduce || work.kind == collective::reduce_scatter;
+    growth_ = sums ? static_cast<float>(work.size) : 1;
+  }
+
+  void before_batch() {
+    if (source_.data() != output.data()) std::ranges::fill(output, -1.0F);
+  }
+
+  void before_call() {
+    // It goes up and down, so that the values stay exact.
+    if (++calls_ % 1024 == 0) step_ = -step_;
+    for (std::size_t end = block_; end <= source_.size(); end += block_) source_[end - 1] += step_;
+  }
+
+  void after_call() {
+    for (std::size_t end = block_; end <= output.size(); end += block_) {
+      if (output[end - 1] != (expected_[end - 1] += step_ * growth_)) reject(end - 1);
+    }
+  }
+
+  void after_batch() const {
+    if (std::memcmp(output.data(), expected_.data(), output.size_bytes()) != 0)
+      reject(std::ranges::mismatch(output, expected_).in1 - output.begin());
+  }
+
+  const job work;
+  const std::span<float> input;
+  const std::span<float> output;
+
+ private:
+  [[noreturn]] void reject(std::size_t index) const {
+    throw std::runtime_error("call " + std::to_string(calls_) + " has a wrong result at element " + std::to_string(index));
+  }
+
+  std::vector<float> expected_;
+  /// What this rank contributes.
+  std::span<float> source_;
+  std::size_t block_;
+  /// How much a result grows when every input grows by 1.
+  float growth_;
+  float step_ = 1;
+  std::uint64_t calls_ = 0;
+};
+
 /// The median of nine batches of about 20 ms, each the slowest rank's mean over back-to-back calls.
-template <class Repeat, class Slowest>
-double median_microseconds(Repeat repeat, Slowest slowest) {
+template <class Library>
+double median_microseconds(Library& library, trial& buffers) {
   const auto batch = [&](int calls) {
-    slowest(0.0);
+    buffers.before_batch();
+    library.slowest(0.0);
     const auto start = std::chrono::steady_clock::now();
-    repeat(calls);
-    return slowest(std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count() / calls);
+    library.repeat(buffers, calls);
+    const double mean = library.slowest(
+        std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count() / calls);
+    buffers.after_batch();
+    return mean;
   };
   batch(2);
   const int calls = std::clamp(static_cast<int>(20'000 / batch(3)), 1, 20'000);
@@ -68,7 +133,8 @@ double median_microseconds(Repeat repeat, Slowest slowest) {
   return means[means.size() / 2];
 }
 
-/// `Library` has `rank()`, `size()`, `allocate(count)`, `repeat(job, input, output, calls)` and `slowest(time)`.
+/// `Library` has `rank()`, `size()`, `allocate(count)`, `slowest(time)`, and `repeat(trial, calls)`, which puts each
+/// call between the trial's `before_call` and `after_call`.
 template <class Library>
 void measure(Library& library, const std::vector<std::string>& arguments) {
   if (arguments.size() < 2) throw std::invalid_argument("expected COLLECTIVE BYTES...");
@@ -76,16 +142,8 @@ void measure(Library& library, const std::vector<std::string>& arguments) {
     const job work{collective_named(arguments[0]), library.rank(), library.size(), std::stoull(bytes) / sizeof(float)};
     auto input = library.allocate(work.inputs());
     auto output = library.allocate(work.outputs());
-    for (std::size_t i = 0; i < input.size(); ++i) input[i] = job::value(work.rank, i);
-    std::ranges::fill(output, -1.0F);
-    if (work.kind == collective::broadcast && work.rank == 0) std::ranges::copy(input, output.begin());
-
-    const double time =
-        median_microseconds([&](int calls) { library.repeat(work, std::span(input), std::span(output), calls); },
-                            [&](double own) { return library.slowest(own); });
-    for (std::size_t i = 0; i < output.size(); ++i) {
-      if (output[i] != work.expected(i)) throw std::runtime_error("wrong result at element " + std::to_string(i));
-    }
+    trial buffers(work, input, output);
+    const double time = median_microseconds(library, buffers);
     if (work.rank == 0) std::cout << bytes << ' ' << time << '\n' << std::flush;
   }
 }

@@ -69,12 +69,12 @@ std::uint64_t adapter_sharers(algorithm method, collective kind, const topology&
 }
 
 // On one host, two-shot beats the others that move as few bytes: it has the fewest steps in each round. In shared
-// memory it also beats one-shot on two ranks, once the buffer has left the cache, since each rank reduces only half.
+// memory it also beats one-shot on two ranks, once the buffer is several chunks, since each rank reduces only half.
 std::uint64_t large_buffer_surcharge(algorithm method, collective kind, std::uint64_t bytes, bool shared_memory,
                                      link_costs costs) {
   if (kind != collective::all_reduce || method == algorithm::two_shot) return 0;
   const bool reduces_all = method == algorithm::one_shot || method == algorithm::recursive_doubling;
-  if (reduces_all && (!shared_memory || bytes < 8192 * kibibyte)) return 0;
+  if (reduces_all && (!shared_memory || bytes < 256 * kibibyte)) return 0;
   return price({0, 0, bytes / 16}, costs);
 }
 
@@ -118,8 +118,10 @@ algorithm cheapest(collective kind, std::uint64_t bytes, bool in_rank_order, con
 
 std::size_t largest_chunk(const cluster& job) {
   if (!job.shared_memory) return max_message_size;
-  // Shared memory likes chunks that stay in the cache. Each local peer may get a ring of four, from a fixed budget.
-  const std::uint64_t best = job.layout.hosts().size() == 1 ? 64 * kibibyte : max_message_size;
+  // Shared memory likes chunks that stay in the cache, which holds fewer of each peer's the more peers there are. Each
+  // local peer gets blocks for a few, from a fixed budget.
+  const std::uint64_t on_one_host = (job.layout.size() <= 2 ? 128 : 64) * kibibyte;
+  const std::uint64_t best = job.layout.hosts().size() == 1 ? on_one_host : max_message_size;
   return std::clamp(std::bit_floor(2048 * kibibyte / job.layout.most_on_a_host()), 16 * kibibyte, best);
 }
 

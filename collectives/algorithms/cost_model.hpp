@@ -18,7 +18,7 @@ std::uint64_t estimate(algorithm method, collective kind, std::uint64_t bytes, c
 
 algorithm cheapest(collective kind, std::uint64_t bytes, bool in_rank_order, const cluster& job);
 
-/// The longest message of the job's collectives. It also sizes the shared-memory rings.
+/// The longest message of the job's collectives. It also sizes the blocks of shared memory.
 std::size_t largest_chunk(const cluster& job);
 
 std::size_t chunk_bytes(algorithm method, collective kind, std::uint64_t bytes, const cluster& job);

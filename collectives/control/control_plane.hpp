@@ -39,6 +39,8 @@ class control_plane {
   void record(const signature& call, std::size_t unfinished);
   /// Whether the next call can be recorded without throwing: no rank has left, or has said what it called that far.
   bool is_quiet() const noexcept { return !first_to_leave_ && !ledger_.expects_calls(); }
+  /// While it is quiet, and nothing is outstanding.
+  void record_quietly(const signature& call) noexcept { ledger_.append(call); }
 
   /// Has every rank compare its call with this one.
   void compare_everywhere(const claim& call);

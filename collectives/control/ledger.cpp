@@ -18,8 +18,7 @@ void require_same(const claim& ours, const claim& theirs) {
 void ledger::record(const signature& call, std::size_t unfinished) {
   if (unfinished + memory >= recent_.size()) grow();
   const bool is_claimed = expects_calls();
-  recent_[index_of(calls_++)] = call;
-  for (const std::uint64_t word : std::bit_cast<std::array<std::uint64_t, 4>>(call)) digest_ = digest(digest_, word);
+  append(call);
   if (!is_claimed) return;
   if (const auto found = claims_.find(calls_ - 1); found != claims_.end()) compare(found->second);
 }

@@ -17,6 +17,12 @@ class ledger {
 
   /// `unfinished` is how many earlier calls are outstanding. Those are remembered however many they are.
   void record(const signature& call, std::size_t unfinished);
+  /// The same for a call that none is outstanding before, and that no claim is waiting for.
+  void append(const signature& call) noexcept {
+    recent_[index_of(calls_++)] = call;
+    const auto words = std::bit_cast<std::array<std::uint64_t, 4>>(call);
+    digest_ = digest(digest(digest_, words[2]), digest(digest(digest(0, words[3]), words[0]), words[1]));
+  }
   /// Whether a claim is waiting for a call that this rank has yet to make.
   bool expects_calls() const noexcept { return calls_ < claimed_until_; }
 

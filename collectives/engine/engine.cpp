@@ -35,15 +35,6 @@ void engine::submit(operation& op) {
   if (next_ == nullptr) next_ = &op;
 }
 
-bool engine::try_straight(const straight_run& prepared, const straight_run::arguments& given) noexcept try {
-  if (!prepared.attempt(given, shared_.links, shared_.counts, head_start_)) return false;
-  head_start_ = {};
-  return true;
-} catch (...) {
-  straight_fault_ = std::current_exception();
-  return false;
-}
-
 bool engine::poll(operation_list& finished) {
   if (queue_.empty()) return false;
   if (straight_fault_) std::rethrow_exception(straight_fault_);

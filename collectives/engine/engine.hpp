@@ -16,7 +16,14 @@ class engine {
   /// Whether a `straight_run` may be tried: nothing is running, and no message of a later collective has been seen.
   bool is_clear() const noexcept { return queue_.empty() && shared_.watched.empty(); }
   /// True if the collective has finished. If not, it must be the next to be submitted, and goes on where it stopped.
-  bool try_straight(const straight_run& prepared, const straight_run::arguments& given) noexcept;
+  bool try_straight(const straight_run& prepared, const straight_run::arguments& given) noexcept try {
+    if (!prepared.attempt(given, shared_.links, shared_.counts, head_start_)) return false;
+    head_start_ = {};
+    return true;
+  } catch (...) {
+    straight_fault_ = std::current_exception();
+    return false;
+  }
   /// The buffer of all barriers. Nobody reads their results.
   std::byte* barrier_token() noexcept { return &token_; }
 

@@ -1,7 +1,7 @@
 #include "collectives/engine/straight_run.hpp"
 
 #include "collectives/plan/schedule.hpp"
-#include "runtime/os/relax.hpp"
+#include "runtime/os/processor.hpp"
 
 namespace rondo::detail {
 namespace {
@@ -122,7 +122,7 @@ class straight_run::attempt_state {
   statistics& counts_;
 };
 
-bool straight_run::attempt(arguments given, routes& links, statistics& counts, head_start& reached) const {
+bool straight_run::attempt(const arguments& given, routes& links, statistics& counts, head_start& reached) const {
   attempt_state state(given, links, counts);
   try {
     const source* first = sources_.data();

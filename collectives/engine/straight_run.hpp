@@ -39,7 +39,7 @@ class straight_run {
 
   /// True if it has finished. Otherwise `reached` says where it stopped: at a step that would wait longer, or at a
   /// message that is not the one expected. Throws `link_fault`.
-  bool attempt(arguments given, routes& links, statistics& counts, head_start& reached) const;
+  bool attempt(const arguments& given, routes& links, statistics& counts, head_start& reached) const;
 
  private:
   static constexpr std::size_t most_steps = 16;

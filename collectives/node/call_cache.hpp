@@ -31,18 +31,12 @@ class call_cache {
   static key key_of(const request& what) noexcept {
     const address_range input = address_range::of(what.input);
     const address_range output = address_range::of(what.output);
-    struct packed {
-      std::int32_t root;
-      dtype input_type;
-      dtype output_type;
-      reduction_kind op;
-      std::uint8_t verb_and_nulls;
-    };
-    const unsigned nulls = (input.begin == 0 ? 0x40U : 0U) | (output.begin == 0 ? 0x20U : 0U);
-    const packed rest{what.rank, what.input.type(), what.output.type(), what.op.kind(),
-                      static_cast<std::uint8_t>(0x80U | nulls | static_cast<unsigned>(what.verb))};
+    const auto byte = [](auto value, unsigned position) { return static_cast<std::uint64_t>(value) << (8 * position); };
+    const std::uint64_t rest = static_cast<std::uint32_t>(what.rank) | byte(what.input.type(), 4) |
+                               byte(what.output.type(), 5) | byte(what.op.kind(), 6) | byte(what.verb, 7) |
+                               byte(0x80U | (input.begin == 0 ? 0x40U : 0U) | (output.begin == 0 ? 0x20U : 0U), 7);
     return {what.input.count(), what.output.count(), input.overlaps(output) ? output.begin - input.begin : apart,
-            (what.input.element_size() << 32U) | what.output.element_size(), std::bit_cast<std::uint64_t>(rest)};
+            (what.input.element_size() << 32U) | what.output.element_size(), rest};
   }
 
   const straight_run* find(const key& wanted) const noexcept {

@@ -83,7 +83,7 @@ bool node::try_straight(const request& what, int polls) noexcept {
   given.call.tag = what.options.tag;
   if (what.verb == verb::barrier) given.input = given.output = engine_.barrier_token();
   if (!engine_.try_straight(*prepared, given)) return false;
-  control_.record(given.call, 0);
+  control_.record_quietly(given.call);
   counts_.count_success();
   return true;
 }

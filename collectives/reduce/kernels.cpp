@@ -1,6 +1,6 @@
 #include "collectives/reduce/kernels.hpp"
 
-#include "collectives/reduce/targets.hpp"
+#include "runtime/os/simd_targets.hpp"
 
 // Highway includes this file again for each instruction set, each time in a namespace of its own.
 #undef HWY_TARGET_INCLUDE

@@ -163,8 +163,8 @@ void communicator::start_split(detail::operation_owner& core, const owner_pointe
   std::ranges::copy(std::array<std::int64_t, 3>{color, key, static_cast<std::int64_t>(detail::random_id())},
                     own.begin());
   choices->gathered = detail::launch<void>(self, as_future, [&](session& old, detail::completion<> exchanged) {
-    detail::request exchange{.verb = verb::split, .input = own, .output = choices->table, .options = chosen};
-    old.start(exchange, std::move(exchanged));
+    detail::request exchange(verb::split, own, choices->table);
+    old.start(exchange.within(chosen), std::move(exchanged));
   });
 
   const detail::time_point deadline =

@@ -122,7 +122,8 @@ void communicator::start_regroup(detail::operation_owner& core, const owner_poin
   } else {
     // It starts here, so that it takes the admission's place in the order of collectives.
     barrier = launch<void>(ending, as_future, [&](session& parent, completion<> passed) {
-      request meet{.verb = verb::barrier, .options = {chosen.deadline, chosen.tag ^ admission_tag}};
+      request meet(verb::barrier);
+      meet.options = {chosen.deadline, chosen.tag ^ admission_tag};
       parent.start(meet, std::move(passed));
     });
   }

@@ -121,7 +121,7 @@ const envelope* ib_link::peek() {
 }
 
 bool ib_link::receive(std::byte* destination) {
-  copy_by_lines(destination, arrivals_.front().payload, arrivals_.front().head.size);
+  copy_bytes(destination, arrivals_.front().payload, arrivals_.front().head.size);
   release();
   return true;
 }

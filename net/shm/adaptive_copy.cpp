@@ -4,31 +4,13 @@
 #include "runtime/os/copy.hpp"
 
 #include <algorithm>
-#include <cstring>
-
-#if defined(__SSE2__)
-#include <emmintrin.h>
-#endif
+#include <utility>
 
 namespace rondo::detail {
 namespace {
 
 // Shorter copies wait on latency, which memory has more of than any cache.
 constexpr std::size_t smallest_streamed = 4096;
-constexpr std::uint32_t copies_between_trials = 32;
-
-void copy_past_caches(std::byte* target, std::span<const std::byte> source) noexcept {
-  std::size_t done = 0;
-#if defined(__SSE2__)
-#pragma GCC unroll 4
-  for (const std::size_t lines = source.size() / 64 * 64; done < lines; done += sizeof(__m128i)) {
-    _mm_stream_si128(reinterpret_cast<__m128i*>(target + done),
-                     _mm_loadu_si128(reinterpret_cast<const __m128i*>(source.data() + done)));
-  }
-  _mm_sfence();
-#endif
-  std::memcpy(target + done, source.data() + done, source.size() - done);
-}
 
 }  // namespace
 
@@ -37,12 +19,16 @@ void adaptive_copy::operator()(std::byte* target, std::span<const std::byte> sou
     copy_bytes(target, source.data(), source.size());
     return;
   }
-  const bool is_trial = ++copies_ % copies_between_trials == 0;
   // Streaming must win clearly, since it also sends the reader to memory.
-  const bool streams = (3 * cost_[1] < 2 * cost_[0]) != is_trial;
+  const bool streaming_wins = 3 * cost_[1] < 2 * cost_[0];
+  if (std::exchange(streaming_won_, streaming_wins) != streaming_wins) until_trial_ = trial_interval_ = shortest_interval;
+  // Trying the loser costs up to five copies' time, so the longer it has lost, the more seldom it is tried.
+  const bool is_trial = --until_trial_ == 0;
+  if (is_trial) until_trial_ = trial_interval_ = std::min(2 * trial_interval_, longest_interval);
+  const bool streams = streaming_wins != is_trial;
   const time_point start = clock::now();
   if (streams) {
-    copy_past_caches(target, source);
+    copy_past_caches(target, source.data(), source.size());
   } else {
     copy_bytes(target, source.data(), source.size());
   }

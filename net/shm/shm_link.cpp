@@ -2,6 +2,7 @@
 
 #include "runtime/errors/raise.hpp"
 #include "runtime/os/copy.hpp"
+#include "runtime/os/processor.hpp"
 
 #include <sys/eventfd.h>
 
@@ -15,7 +16,9 @@ namespace {
 using shm::cell;
 using shm::channel;
 
-constexpr std::size_t messages_in_ring = 4;
+// Each cell is a cache line that must come from the other core. Asking for it this early hides that wait.
+constexpr std::uint32_t cells_ahead = 8;
+constexpr std::uint32_t cells_in_a_report = 16;
 // Below this, a copy costs less than waiting for the peer to have read the original.
 constexpr std::size_t smallest_loan = 8192;
 
@@ -25,19 +28,20 @@ descriptor make_doorbell() {
   return doorbell;
 }
 
-std::size_t ring_size_of(const mapping& memory) {
-  const std::size_t size = memory.size() / 2 - sizeof(channel);
-  if (memory.size() < 2 * sizeof(channel) || !std::has_single_bit(size)) {
+std::span<std::byte> blocks_in(const mapping& memory) {
+  const std::size_t size = memory.size() - (2 * sizeof(channel));
+  if (memory.size() < 2 * sizeof(channel) || !std::has_single_bit(size / block_exchange::block_count) ||
+      size % (block_exchange::block_count * sizeof(cell)) != 0) {
     raise(errc::protocol_error, "the peer's shared memory has {} bytes, which fits no link", memory.size());
   }
-  return size;
+  return {memory.data() + (2 * sizeof(channel)), size};
 }
 
 }  // namespace
 
 shm_parts shm_parts::create(std::size_t largest_message) {
-  const std::size_t ring_size = std::bit_ceil(messages_in_ring * std::max(largest_message, sizeof(cell)));
-  return {create_memory_file("rondo-link", 2 * (sizeof(channel) + ring_size)), {make_doorbell(), make_doorbell()}};
+  const std::size_t blocks = block_exchange::block_count * std::bit_ceil(std::max(largest_message, sizeof(cell)));
+  return {create_memory_file("rondo-link", (2 * sizeof(channel)) + blocks), {make_doorbell(), make_doorbell()}};
 }
 
 shm_parts shm_parts::unpack(passed_files received) {
@@ -57,11 +61,10 @@ shm_link::shm_link(descriptor connection, shm_parts parts, bool dialled,
       doorbell_(std::move(parts.doorbells.at(dialled ? 0 : 1))),
       peer_doorbell_(std::move(parts.doorbells.at(dialled ? 1 : 0))),
       memory_(map_memory_file(parts.memory, mapping::access::read_write)),
-      ring_size_(ring_size_of(memory_)),
+      blocks_(blocks_in(memory_)),
       out_(reinterpret_cast<channel*>(memory_.data()) + (dialled ? 0 : 1)),
       in_(reinterpret_cast<channel*>(memory_.data()) + (dialled ? 1 : 0)),
-      out_ring_(memory_.data() + (2 * sizeof(channel)) + (dialled ? 0 : ring_size_)),
-      in_ring_(memory_.data() + (2 * sizeof(channel)) + (dialled ? ring_size_ : 0)),
+      exchange_(blocks_.size() / block_exchange::block_count, dialled, in_->handed_over, out_->handed_over),
       segments_(std::move(segments)) {}
 
 shm_link::~shm_link() {
@@ -73,24 +76,23 @@ shm_link::~shm_link() {
 
 bool shm_link::try_send(const label& head, std::span<const std::byte> payload, lending mode) {
   if (!has_free_cell()) return refuse_send();
-  cell& slot = out_->cells[sent_ % channel::cell_count];
+  cell& slot = out_->cell_for(sent_);
   std::optional<cell::location> where;
   if (payload.size() <= slot.body.size()) {
     std::ranges::copy(payload, slot.body.begin());
   } else {
     if (mode == lending::allowed && payload.size() >= smallest_loan) where = lend(payload);
-    if (!where) {
-      const std::optional<std::uint64_t> offset = reserve(payload.size());
-      if (!offset) return refuse_send();
-      copy_out_(out_ring_ + *offset, payload);
-      where = {0, *offset};
-    }
+    if (!where) where = copy_to_block(payload);
+    if (!where) return refuse_send();
     std::memcpy(slot.body.data(), &*where, sizeof *where);
   }
   slot.head = {head, static_cast<std::uint32_t>(payload.size())};
-  history_[sent_ % channel::cell_count] = {ring_written_, where && where->segment != 0};
+  was_lent_[sent_ % channel::cell_count] = where && where->segment != 0;
   // Sequentially consistent, like the sleeper's flag: either it sees this message or we see it asleep.
   slot.sequence = ++sent_;
+  if (sent_ + cells_ahead - peer_consumed_ < channel::cell_count)
+    prefetch_for_writing(&out_->cell_for(sent_ + cells_ahead));
+  found_in_a_row_ = 0;
   waiting_for_ &= ~shm::wants_room;
   wake_peer(shm::wants_message);
   return true;
@@ -112,36 +114,31 @@ std::optional<cell::location> shm_link::lend(std::span<const std::byte> payload)
   return cell::location{home->id(), segment::header_size + (payload.data() - home->data())};
 }
 
-std::optional<std::uint64_t> shm_link::reserve(std::size_t size) {
-  if (size > ring_size_ / 2) raise(errc::protocol_error, "a message of {} bytes does not fit the link", size);
-  const std::uint64_t padded = (size + sizeof(cell) - 1) / sizeof(cell) * sizeof(cell);
-  const std::uint64_t before_wrap = ring_size_ - (ring_written_ & (ring_size_ - 1));
-  const std::uint64_t start = ring_written_ + (padded > before_wrap ? before_wrap : 0);
-  const auto fits = [&] { return start + padded - ring_freed_ <= ring_size_; };
-  if (!fits() && !(refresh_consumed() && fits())) return std::nullopt;
-  ring_written_ = start + padded;
-  return start & (ring_size_ - 1);
+std::optional<cell::location> shm_link::copy_to_block(std::span<const std::byte> payload) {
+  std::optional<block_exchange::extent> room = exchange_.reserve(payload.size());
+  // A sender that goes to sleep is woken by a change in this count, so it must have seen the latest.
+  if (!room && refresh_consumed()) room = exchange_.reserve(payload.size());
+  if (!room) return std::nullopt;
+  copy_out_(blocks_.data() + room->offset, payload);
+  return cell::location{0, room->offset, room->ends_block ? 1U : 0U};
 }
 
 bool shm_link::has_free_cell() {
   if (sent_ - peer_consumed_ == channel::cell_count && !refresh_consumed()) return false;
-  // The history of a cell must have been looked at before the cell is used again.
+  // A cell's `was_lent_` must have been looked at before the cell is used again.
   return sent_ - completed_ < channel::cell_count || unfinished_sends() < channel::cell_count;
 }
 
 // The counter's cache line is the receiver's, so it is read only when it could matter.
 bool shm_link::refresh_consumed() {
   const std::uint32_t consumed = out_->consumed;
-  if (consumed == peer_consumed_) return false;
-  peer_consumed_ = consumed;
-  ring_freed_ = history_[(consumed - 1) % channel::cell_count].ring_end;
-  return true;
+  return std::exchange(peer_consumed_, consumed) != consumed;
 }
 
 std::size_t shm_link::unfinished_sends() {
   for (; completed_ != sent_; ++completed_) {
     const auto is_read = [&] { return sent_ - peer_consumed_ < sent_ - completed_; };
-    if (!history_[completed_ % channel::cell_count].lent || is_read() || (refresh_consumed() && is_read())) continue;
+    if (!was_lent_[completed_ % channel::cell_count] || is_read() || (refresh_consumed() && is_read())) continue;
     wait_for(shm::wants_room);
     return sent_ - completed_;
   }
@@ -150,22 +147,34 @@ std::size_t shm_link::unfinished_sends() {
 
 const envelope* shm_link::peek() {
   if (payload_ != nullptr) return &incoming_;
-  const cell& slot = in_->cells[received_ % channel::cell_count];
+  const cell& slot = in_->cell_for(received_);
   if (slot.sequence != received_ + 1) {
+    found_in_a_row_ = 0;
     wait_for(shm::wants_message);
     return nullptr;
   }
+  if (++found_in_a_row_ % cells_ahead == 0) read_ahead();
   waiting_for_ &= ~shm::wants_message;
   incoming_ = slot.head;
-  cell::location where{};
-  if (incoming_.size > slot.body.size()) std::memcpy(&where, slot.body.data(), sizeof where);
-  payload_is_lent_ = where.segment != 0;
-  payload_ = incoming_.size > slot.body.size() ? locate(where) : slot.body.data();
+  if (incoming_.size > slot.body.size()) {
+    std::memcpy(&payload_location_.emplace(), slot.body.data(), sizeof(cell::location));
+    payload_ = locate(*payload_location_);
+  } else {
+    payload_location_.reset();
+    payload_ = slot.body.data();
+  }
   return &incoming_;
 }
 
+// Only a receiver that is well behind does this, since it would otherwise take lines that the sender is about to write.
+void shm_link::read_ahead() const noexcept {
+  const std::uint32_t last = received_ + (2 * cells_ahead);
+  if (in_->cell_for(last).sequence.load(std::memory_order_relaxed) != last + 1) return;
+  for (std::uint32_t message = last - cells_ahead; message != last; ++message) __builtin_prefetch(&in_->cell_for(message));
+}
+
 const std::byte* shm_link::locate(cell::location where) {
-  std::span<const std::byte> region(in_ring_, ring_size_);
+  std::span<const std::byte> region = blocks_;
   if (where.segment != 0) {
     if (!imported_.contains(where.segment)) import_segments();
     const auto found = imported_.find(where.segment);
@@ -201,13 +210,19 @@ bool shm_link::receive(std::byte* destination) {
 }
 
 void shm_link::release() {
-  if (payload_is_lent_) {
+  bool is_awaited = false;
+  if (payload_location_ && payload_location_->segment == 0) {
+    is_awaited = exchange_.consume({payload_location_->offset, payload_location_->ends_block != 0});
+  } else if (payload_location_) {
+    is_awaited = true;
     // As with a seqlock: what was read is good only if the owner had not given up by the end of the reading.
     std::atomic_thread_fence(std::memory_order_acquire);
     if (in_->closed != 0) raise(errc::connection_ended, "the peer took its buffer back");
   }
   payload_ = nullptr;
-  in_->consumed = ++received_;
+  // A sender that is short of cells watches this count, and each report would then cost both ends a cache miss.
+  if (++received_ % cells_in_a_report != 0 && !is_awaited) return;
+  in_->consumed = received_;
   wake_peer(shm::wants_room);
 }
 
@@ -225,7 +240,7 @@ bool shm_link::peer_is_gone() const noexcept { return hung_up_ || in_->closed !=
 
 bool shm_link::has_come(std::uint32_t reasons) const noexcept {
   return ((reasons & shm::wants_message) != 0 &&
-          in_->cells[received_ % channel::cell_count].sequence == received_ + 1) ||
+          in_->cell_for(received_).sequence == received_ + 1) ||
          ((reasons & shm::wants_room) != 0 && out_->consumed != peer_consumed_);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "net/shm/adaptive_copy.hpp"
+#include "net/shm/block_exchange.hpp"
 #include "net/shm/layout.hpp"
 #include "net/shm/segment.hpp"
 
@@ -36,16 +37,12 @@ class shm_link final : public link {
   bool drain() override { return true; }
 
  private:
-  struct sent_message {
-    std::uint64_t ring_end;
-    bool lent;
-  };
-
   std::optional<shm::cell::location> lend(std::span<const std::byte> payload);
-  std::optional<std::uint64_t> reserve(std::size_t size);
+  std::optional<shm::cell::location> copy_to_block(std::span<const std::byte> payload);
   bool has_free_cell();
   bool refuse_send();
   bool refresh_consumed();
+  void read_ahead() const noexcept;
   const std::byte* locate(shm::cell::location where);
   void import_segments();
   void wake_peer(std::uint32_t reason);
@@ -57,24 +54,25 @@ class shm_link final : public link {
   descriptor doorbell_;
   descriptor peer_doorbell_;
   mapping memory_;
-  std::size_t ring_size_;
+  std::span<std::byte> blocks_;
   shm::channel* out_;
   shm::channel* in_;
-  std::byte* out_ring_;
-  const std::byte* in_ring_;
+  block_exchange exchange_;
 
   std::uint32_t sent_ = 0;
   std::uint32_t completed_ = 0;
   std::uint32_t peer_consumed_ = 0;
-  std::uint64_t ring_written_ = 0;
-  std::uint64_t ring_freed_ = 0;
-  std::array<sent_message, shm::channel::cell_count> history_{};
+  /// For each cell, whether its payload was lent.
+  std::array<bool, shm::channel::cell_count> was_lent_{};
   adaptive_copy copy_out_;
 
   std::uint32_t received_ = 0;
+  /// How many messages were there at the first look, since the last that was not and the last send.
+  std::uint32_t found_in_a_row_ = 0;
   envelope incoming_{};
   const std::byte* payload_ = nullptr;
-  bool payload_is_lent_ = false;
+  /// Empty if the payload is in its cell.
+  std::optional<shm::cell::location> payload_location_;
 
   std::uint32_t waiting_for_ = 0;
   bool hung_up_ = false;

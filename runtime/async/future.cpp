@@ -23,6 +23,7 @@ time_point after(std::chrono::duration<long double> timeout) noexcept {
 
 bool may_resume_inline(bool was_brief) noexcept {
   constexpr int longest_streak = 64;
+  constexpr int brief_calls_in_one = 32;
   constexpr auto longest_time = std::chrono::microseconds(100);
   constexpr int longest_stride = 16;
   thread_local constinit struct {
@@ -34,7 +35,8 @@ bool may_resume_inline(bool was_brief) noexcept {
     time_point last_reading;
   } streak;
 
-  if (++streak.length > longest_streak) {
+  const bool is_first = streak.length == 0;
+  if ((streak.length += was_brief ? 1 : brief_calls_in_one) > longest_streak * brief_calls_in_one) {
     streak.length = streak.until_reading = 0;
     return false;
   }
@@ -43,7 +45,7 @@ bool may_resume_inline(bool was_brief) noexcept {
   const time_point now = clock::now();
   const bool is_quick = now - std::exchange(streak.last_reading, now) < longest_time / 4;
   streak.until_reading = streak.stride = is_quick ? std::min(2 * streak.stride, longest_stride) : 1;
-  if (streak.length == 1) streak.ends = now + longest_time;
+  if (is_first) streak.ends = now + longest_time;
   if (now < streak.ends) return true;
   streak.length = streak.until_reading = 0;
   return false;

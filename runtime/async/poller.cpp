@@ -1,6 +1,6 @@
 #include "runtime/async/poller.hpp"
 
-#include "runtime/os/relax.hpp"
+#include "runtime/os/processor.hpp"
 
 #include <boost/asio/post.hpp>
 

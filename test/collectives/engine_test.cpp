@@ -152,7 +152,7 @@ BOOST_AUTO_TEST_CASE(messages_match_by_peer_and_tag_in_any_order_and_pass_a_stal
   for (std::uint64_t seed = 0; seed < 60; ++seed) {
     dice random(seed);
     simulated_job job(random, one_host(3), {.chunk_limit = 64 + random.below(20000)});
-    const simulated_job::call& stalled = job.start(0, {verb::barrier});
+    const simulated_job::call& stalled = job.start(0, request(verb::barrier));
     std::vector<message> all(30);
     for (message& each : all) {
       each = {static_cast<int>(random.below(3)), static_cast<int>(random.below(3)), random.below(3)};
@@ -170,10 +170,10 @@ BOOST_AUTO_TEST_CASE(messages_match_by_peer_and_tag_in_any_order_and_pass_a_stal
       message& next = send ? all[sends++] : *by_tag[receives++];
       calls.push_back(
           send ? &job.start(next.from,
-                            {.verb = verb::send, .input = next.sent, .rank = next.to, .options = {.tag = next.tag}})
+                            request(verb::send, next.sent, {}, next.to).within({.tag = next.tag}))
                : &job.start(
                      next.to,
-                     {.verb = verb::recv, .output = next.received, .rank = next.from, .options = {.tag = next.tag}}));
+                     request(verb::recv, {}, next.received, next.from).within({.tag = next.tag})));
     }
     job.run_for(std::chrono::milliseconds(1));
     BOOST_TEST(std::ranges::all_of(calls, &simulated_job::call::succeeded), "seed " << seed);

@@ -34,8 +34,8 @@ class fuzzed_rank {
     start({verb::all_reduce, small_, small_});
     start({verb::all_reduce, later_, later_});
     start({verb::send, large_, {}, 1});
-    start({.verb = verb::recv, .output = received_, .rank = 1});
-    start({.verb = verb::recv, .output = large_received_, .rank = 1, .options = {.tag = 1}});
+    start({verb::recv, {}, received_, 1});
+    start(request(verb::recv, {}, large_received_, 1).within({.tag = 1}));
   }
 
   // Each message is a byte that picks the sender and a pause, a byte for its size, its label and its payload.

@@ -39,8 +39,12 @@ class gloo_library {
     return most;
   }
 
-  void repeat(const bench::job& work, std::span<float> input, std::span<float> output, int calls) const {
-    for (int call = 0; call < calls; ++call) all_reduce(input.data(), output.data(), work.count, &gloo::sum<float>);
+  void repeat(bench::trial& buffers, int calls) const {
+    for (int call = 0; call < calls; ++call) {
+      buffers.before_call();
+      all_reduce(buffers.input.data(), buffers.output.data(), buffers.work.count, &gloo::sum<float>);
+      buffers.after_call();
+    }
   }
 
  private:

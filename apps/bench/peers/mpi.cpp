@@ -1,4 +1,4 @@
-// Any MPI's entry in the benchmarks. With `--nonblocking`, an all-reduce is `MPI_Iallreduce` and `MPI_Wait`.
+// Any MPI's entry in the benchmarks, through its blocking calls.
 
 #define OMPI_SKIP_MPICXX
 #define MPICH_SKIP_MPICXX
@@ -9,8 +9,6 @@
 namespace {
 
 struct mpi_library {
-  bool nonblocking = false;
-
   int rank() const {
     int value = 0;
     MPI_Comm_rank(MPI_COMM_WORLD, &value);
@@ -28,14 +26,16 @@ struct mpi_library {
     return time;
   }
 
-  void repeat(const bench::job& work, std::span<float> input, std::span<float> output, int calls) const {
+  void repeat(bench::trial& buffers, int calls) const {
+    const bench::job& work = buffers.work;
     const auto count = static_cast<int>(work.count);
     const auto block = static_cast<int>(work.block());
-    float* const in = input.data();
-    float* const out = output.data();
+    float* const in = buffers.input.data();
+    float* const out = buffers.output.data();
     for (int call = 0; call < calls; ++call) {
+      buffers.before_call();
       switch (work.kind) {
-        case bench::collective::all_reduce: all_reduce(in, out, count); break;
+        case bench::collective::all_reduce: MPI_Allreduce(in, out, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD); break;
         case bench::collective::broadcast: MPI_Bcast(out, count, MPI_FLOAT, 0, MPI_COMM_WORLD); break;
         case bench::collective::all_gather:
           MPI_Allgather(in, block, MPI_FLOAT, out, block, MPI_FLOAT, MPI_COMM_WORLD);
@@ -47,16 +47,7 @@ struct mpi_library {
           MPI_Alltoall(in, block, MPI_FLOAT, out, block, MPI_FLOAT, MPI_COMM_WORLD);
           break;
       }
-    }
-  }
-
-  void all_reduce(const float* in, float* out, int count) const {
-    if (nonblocking) {
-      MPI_Request request{};
-      MPI_Iallreduce(in, out, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD, &request);
-      MPI_Wait(&request, MPI_STATUS_IGNORE);
-    } else {
-      MPI_Allreduce(in, out, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+      buffers.after_call();
     }
   }
 };
@@ -65,8 +56,7 @@ struct mpi_library {
 
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
-  std::vector<std::string> arguments(argv + 1, argv + argc);
-  mpi_library library{std::erase(arguments, "--nonblocking") > 0};
-  bench::measure(library, arguments);
+  mpi_library library;
+  bench::measure(library, {argv + 1, argv + argc});
   MPI_Finalize();
 }

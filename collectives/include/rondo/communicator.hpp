@@ -136,7 +136,7 @@ class communicator {
   template <detail::options_or_token Options = call_options, token_for Token = as_future_t>
   auto async_reduce_scatter_v(const_buffer_view input, buffer_view output, std::vector<std::size_t> counts,
                               reduction op, Options&& options = {}, Token&& token = {}) {
-    return call({verb::reduce_scatter_v, input, output, 0, std::move(op), std::move(counts)},
+    return call({verb::reduce_scatter_v, input, output, std::move(op), std::move(counts)},
                 std::forward<Options>(options), std::forward<Token>(token));
   }
 
@@ -144,7 +144,7 @@ class communicator {
   template <detail::options_or_token Options = call_options, token_for Token = as_future_t>
   auto async_all_gather_v(const_buffer_view input, buffer_view output, std::vector<std::size_t> counts,
                           Options&& options = {}, Token&& token = {}) {
-    return call({verb::all_gather_v, input, output, 0, sum, std::move(counts)}, std::forward<Options>(options),
+    return call({verb::all_gather_v, input, output, sum, std::move(counts)}, std::forward<Options>(options),
                 std::forward<Token>(token));
   }
 
@@ -153,14 +153,14 @@ class communicator {
   template <detail::options_or_token Options = call_options, token_for Token = as_future_t>
   auto async_all_to_all_v(const_buffer_view input, std::vector<std::size_t> input_counts, buffer_view output,
                           std::vector<std::size_t> output_counts, Options&& options = {}, Token&& token = {}) {
-    return call({verb::all_to_all_v, input, output, 0, sum, std::move(input_counts), std::move(output_counts)},
+    return call({verb::all_to_all_v, input, output, sum, std::move(input_counts), std::move(output_counts)},
                 std::forward<Options>(options), std::forward<Token>(token));
   }
 
   /// Completes once every rank has called it.
   template <detail::options_or_token Options = call_options, token_for Token = as_future_t>
   auto async_barrier(Options&& options = {}, Token&& token = {}) {
-    return call({verb::barrier}, std::forward<Options>(options), std::forward<Token>(token));
+    return call(detail::request(verb::barrier), std::forward<Options>(options), std::forward<Token>(token));
   }
 
   /// Completes once `data` may be changed, which for a large message needs the receive to have been started.
@@ -181,7 +181,7 @@ class communicator {
   /// acknowledge until its deadline at most, by default for 2 s; their not having done so is no error.
   template <detail::options_or_token Options = call_options, token_for Token = as_future_t>
   auto async_close(Options&& options = {}, Token&& token = {}) {
-    return call({verb::close}, std::forward<Options>(options), std::forward<Token>(token));
+    return call(detail::request(verb::close), std::forward<Options>(options), std::forward<Token>(token));
   }
 
   /// Starts all the operations of `calls`, and completes when all have. If any has bad arguments, none starts.

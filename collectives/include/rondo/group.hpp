@@ -47,14 +47,14 @@ class group {
   }
   group& reduce_scatter_v(const_buffer_view input, buffer_view output, counts each, reduction op,
                           std::uint64_t tag = 0) {
-    return add({verb::reduce_scatter_v, input, output, 0, std::move(op), std::move(each)}, tag);
+    return add({verb::reduce_scatter_v, input, output, std::move(op), std::move(each)}, tag);
   }
   group& all_gather_v(const_buffer_view input, buffer_view output, counts each, std::uint64_t tag = 0) {
-    return add({verb::all_gather_v, input, output, 0, sum, std::move(each)}, tag);
+    return add({verb::all_gather_v, input, output, sum, std::move(each)}, tag);
   }
   group& all_to_all_v(const_buffer_view input, counts to_each, buffer_view output, counts from_each,
                       std::uint64_t tag = 0) {
-    return add({verb::all_to_all_v, input, output, 0, sum, std::move(to_each), std::move(from_each)}, tag);
+    return add({verb::all_to_all_v, input, output, sum, std::move(to_each), std::move(from_each)}, tag);
   }
   group& send(const_buffer_view data, int peer, std::uint64_t tag = 0) {
     return add({verb::send, data, {}, peer}, tag);

@@ -1,4 +1,4 @@
-#include "collectives/reduce/targets.hpp"
+#include "runtime/os/simd_targets.hpp"
 #include "test/support/reference.hpp"
 
 #include <boost/test/unit_test.hpp>

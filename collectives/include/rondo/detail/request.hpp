@@ -29,15 +29,29 @@ enum class verb : std::uint8_t {
 
 /// One call's arguments, not yet checked.
 struct request {
+  // An aggregate would be filled with zeros first, which is a tenth of a small call's time.
+  explicit request(detail::verb name) noexcept : verb(name) {}
+  request(detail::verb name, const const_buffer_view& from, const buffer_view& to, int root_or_peer = 0,
+          reduction combine = sum) noexcept
+      : verb(name), input(from), output(to), rank(root_or_peer), op(std::move(combine)) {}
+  request(detail::verb name, const const_buffer_view& from, const buffer_view& to, reduction combine,
+          std::vector<std::size_t> each, std::vector<std::size_t> each_in_output = {}) noexcept
+      : verb(name),
+        input(from),
+        output(to),
+        op(std::move(combine)),
+        counts(std::move(each)),
+        output_counts(std::move(each_in_output)) {}
+
   detail::verb verb;
-  const_buffer_view input = {};
-  buffer_view output = {};
+  const_buffer_view input;
+  buffer_view output;
   /// The root, or the peer.
   int rank = 0;
   reduction op = sum;
-  std::vector<std::size_t> counts = {};
-  std::vector<std::size_t> output_counts = {};
-  call_options options = {};
+  std::vector<std::size_t> counts;
+  std::vector<std::size_t> output_counts;
+  call_options options;
 
   /// Takes on the options of the group that it is in.
   request& within(const call_options& group) noexcept {
