@@ -1,7 +1,6 @@
 """How each library is started, and how its times are collected."""
 
 import os
-import statistics
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +10,9 @@ from pathlib import Path
 
 Times = dict[int, float]
 """Microseconds by bytes."""
+
+Turns = dict[int, list[float]]
+"""By bytes, a figure for each round."""
 
 Contender = Callable[[], Times]
 
@@ -34,13 +36,10 @@ def collect(command: Sequence[object], **variables: str) -> Times:
     return {int(size): float(figure) for size, figure in map(str.split, output.splitlines())}
 
 
-def interleave(contenders: dict[str, Contender], rounds: int) -> dict[str, Times]:
-    """Gives each a turn in every round, so that a change in the machine's speed hits all, and takes medians."""
+def interleave(contenders: dict[str, Contender], rounds: int) -> dict[str, Turns]:
+    """Gives each a turn in every round, so that a change in the machine's speed hits all."""
     runs = [{name: run() for name, run in contenders.items()} for _ in range(rounds)]
-    return {
-        name: {size: statistics.median(run[name][size] for run in runs) for size in runs[0][name]}
-        for name in contenders
-    }
+    return {name: {size: [run[name][size] for run in runs] for size in runs[0][name]} for name in contenders}
 
 
 @contextmanager
@@ -59,6 +58,19 @@ def shaped_hosts(count: int) -> Iterator[None]:
     for host in range(count):
         shell(f"ip link delete port{host} && ip netns delete host{host}")
     shell("ip link delete bridge")
+
+
+@contextmanager
+def cpu_quota(cores: float) -> Iterator[list[object]]:
+    """A cgroup with that quota. Yields what runs a command in it."""
+    root = Path("/sys/fs/cgroup")
+    is_v1 = (root / "cpu/cpu.cfs_quota_us").exists()
+    group = Path(tempfile.mkdtemp(prefix="rondo-bench-", dir=root / "cpu" if is_v1 else root))
+    try:
+        (group / ("cpu.cfs_quota_us" if is_v1 else "cpu.max")).write_text(str(round(cores * 100_000)))
+        yield ["sh", "-c", 'echo $$ > "$0" && exec "$@"', group / "cgroup.procs"]
+    finally:
+        group.rmdir()
 
 
 @dataclass(frozen=True)
@@ -99,9 +111,9 @@ class Job:
 
         return run
 
-    def mpis(self, *flags: str) -> dict[str, Contender]:
+    def mpis(self) -> dict[str, Contender]:
         def contender(name: str, launcher: list[object], **variables: str) -> Contender:
-            command = [*launcher, "-n", self.ranks, self.cache / "peers" / name, *flags, self.collective, *self.sizes]
+            command = [*launcher, "-n", self.ranks, self.cache / "peers" / name, self.collective, *self.sizes]
             return lambda: collect(command, **variables)
 
         transport = "self,sm" if self.link == "shm" else "self,tcp --mca btl_tcp_if_include lo"

@@ -99,7 +99,8 @@ class trial {
 
  private:
   [[noreturn]] void reject(std::size_t index) const {
-    throw std::runtime_error("call " + std::to_string(calls_) + " has a wrong result at element " + std::to_string(index));
+    throw std::runtime_error("call " + std::to_string(calls_) + " has a wrong result at element " +
+                             std::to_string(index));
   }
 
   std::vector<float> expected_;

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 from pathlib import Path
 
-from contenders import Times
+from contenders import Turns
 
 
 def size_name(size: int) -> str:
@@ -17,27 +17,38 @@ def figure(value: float) -> str:
     return f"{value:.3g}" if value < 999.5 else f"{float(f'{value:.3g}'):,.0f}"
 
 
-def fastest(times: Sequence[Times]) -> Times:
-    return {size: min(each[size] for each in times if size in each) for size in times[0]}
+def fastest(libraries: Sequence[Turns]) -> Turns:
+    """At each size, the turns of the one with the least median."""
+    return {size: min((each[size] for each in libraries), key=statistics.median) for size in libraries[0]}
 
 
-def speed_up(ours: Times, theirs: Times) -> Times:
-    return {size: theirs[size] / time for size, time in ours.items()}
+def speed_up(ours: Turns, theirs: Turns) -> Turns:
+    """Each of our turns against theirs in the same round."""
+    return {size: [b / a for a, b in zip(turns, theirs[size], strict=True)] for size, turns in ours.items()}
 
 
-def table(title: str, times: dict[str, Times], ratios: dict[str, Times]) -> str:
-    """A column for each size. Ratios also get their geometric mean."""
+def ratio(turns: list[float]) -> str:
+    spread = f" ({min(turns):.2f}–{max(turns):.2f})" if len(turns) > 1 else ""
+    return f"{statistics.median(turns):.2f}×{spread}"
+
+
+def markdown(rows: list[list[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def table(title: str, times: dict[str, Turns], ratios: dict[str, Turns]) -> str:
+    """A column for each size, with the median of the turns. Ratios also get their range and their geometric mean."""
     sizes = sorted({size for row in (times | ratios).values() for size in row})
     rows = [[title, *map(size_name, sizes), "mean"], ["---"] + ["--:"] * (len(sizes) + 1)]
     for name, row in times.items():
-        rows.append([name, *(figure(row[size]) if size in row else "" for size in sizes), ""])
+        rows.append([name, *(figure(statistics.median(row[size])) if size in row else "" for size in sizes), ""])
     for name, row in ratios.items():
-        mean = statistics.geometric_mean(row.values())
-        rows.append([name, *(f"{row[size]:.2f}×" if size in row else "" for size in sizes), f"**{mean:.2f}×**"])
-    return "".join(f"| {' | '.join(row if ratios else row[:-1])} |\n" for row in rows)
+        mean = statistics.geometric_mean(map(statistics.median, row.values()))
+        rows.append([name, *(ratio(row[size]) if size in row else "" for size in sizes), f"**{mean:.2f}×**"])
+    return markdown([row if ratios else row[:-1] for row in rows])
 
 
-def plot(panels: dict[str, dict[str, Times]], path: Path) -> None:
+def plot(panels: dict[str, dict[str, Turns]], path: Path) -> None:
     """Each library's speed against Rondo's, for each link."""
     import matplotlib
 
@@ -50,7 +61,7 @@ def plot(panels: dict[str, dict[str, Times]], path: Path) -> None:
     for chart, (title, times) in zip(charts[0], panels.items(), strict=True):
         width = 0.8 / len(times)
         for place, (name, row) in enumerate(times.items()):
-            speeds = speed_up(row, times["Rondo"]).values()
+            speeds = list(map(statistics.median, speed_up(row, times["Rondo"]).values()))
             chart.bar([at + place * width for at in range(len(row))], speeds, width, label=name, color=colours[name])
         chart.set_xticks([at + 0.4 - width / 2 for at in range(len(times["Rondo"]))], map(size_name, times["Rondo"]))
         chart.set_title(title, pad=22)

@@ -7,10 +7,11 @@ import statistics
 import timeit
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from contenders import Job, Times, collect, interleave, shaped_hosts, shell
-from report import fastest, plot, speed_up, table
+from contenders import Job, Turns, collect, cpu_quota, interleave, shaped_hosts, shell
+from report import fastest, figure, markdown, plot, speed_up, table
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -31,23 +32,24 @@ class Suite:
     def __init__(self, apps: Path, cache: Path, rounds: int) -> None:
         self._job = Job(apps, cache, "shm", 2, SIZES)
         self._rounds = rounds
-        self.panels: dict[str, dict[str, Times]] = {}
+        self.panels: dict[str, dict[str, Turns]] = {}
 
     def two_ranks(self) -> Iterator[str]:
         job = self._job
-        blocking = job.peers()
-        small = replace(job, sizes=SIZES[:2]).mpis("--nonblocking")
-        nonblocking = {f"{name}, `MPI_Iallreduce`": run for name, run in small.items()}
-        ours = {"Rondo": job.rondo(), "Rondo, `allocate`": replace(job, sizes=SIZES[2:]).rondo("--allocate")}
-        times = interleave(ours | blocking | nonblocking, self._rounds)
-        best_blocking = fastest([times[name] for name in blocking])
-        best = best_blocking | fastest([times[name] for name in nonblocking])
-        ratios = {
-            "speed-up (to 1 KiB over `MPI_Iallreduce`)": speed_up(times["Rondo"], best),
-            "speed-up over the blocking call": speed_up(times["Rondo"], best_blocking),
-            "speed-up with `allocate`": speed_up(times["Rondo, `allocate`"], best),
+        peers = job.peers()
+        ours = {
+            "Rondo, `allocate`": replace(job, sizes=SIZES[2:]).rondo("--allocate"),
+            "Rondo, `get()`": job.rondo("--blocking"),
+            "Rondo": job.rondo(),
         }
-        self.panels["all-reduce, 2 ranks, shared memory"] = {name: times[name] for name in ("Rondo", *blocking)}
+        times = interleave(ours | peers, self._rounds)
+        best = fastest([times[name] for name in peers])
+        ratios = {
+            "speed-up": speed_up(times["Rondo"], best),
+            "speed-up with `allocate`": speed_up(times["Rondo, `allocate`"], best),
+            "speed of `get()` over `co_await`": speed_up(times["Rondo, `get()`"], times["Rondo"]),
+        }
+        self.panels["all-reduce, 2 ranks, shared memory"] = {name: times[name] for name in ("Rondo", *peers)}
         yield table("2 ranks, shared memory", times, ratios)
         yield self._against_peers(replace(job, link="tcp"), panel="all-reduce, 2 ranks, TCP on loopback")
 
@@ -83,7 +85,7 @@ class Suite:
                 times = interleave(
                     {"Rondo": job.rondo(), "Rondo, ring": job.rondo(algorithm="ring"), "Gloo": job.gloo()}, 1
                 )
-            wire = {size: wire_time(size * buffers_sent)}
+            wire = {size: [wire_time(size * buffers_sent)]}
             ratios = {f"{name} over the wire": speed_up(wire, row) for name, row in times.items()}
             yield table(f"{ranks} ranks on {hosts} hosts", times | {"the wire": wire}, ratios)
         job = replace(self._job, link="any", ranks=8, hosts=8, sizes=SIZES[:-1])
@@ -94,12 +96,18 @@ class Suite:
 
     def memory(self) -> Iterator[str]:
         job = replace(self._job, ranks=8)
-        held: Times = {}
-        for size in (128 * MIB, 1280 * MIB):
-            held |= collect([*job.launcher(), job.apps / "rondo-bench", "--memory", size])
-        yield table(
-            "8 ranks, in place", {"MiB a rank besides its buffer": {size: kib / KIB for size, kib in held.items()}}, {}
-        )
+        command = [*job.launcher(), job.apps / "rondo-bench", "--memory"]
+        held = {size: [collect([*command, size])[size] / KIB] for size in (128 * MIB, 1280 * MIB)}
+        yield table("8 ranks, in place", {"MiB a rank besides its buffer": held}, {})
+
+    def outstanding(self) -> Iterator[str]:
+        counts = (2048, 16384, 65536)
+        command = [*self._job.launcher(), self._job.apps / "rondo-bench", "--outstanding", *counts]
+        times = interleave({link: partial(collect, command, RONDO_TRANSPORT=link) for link in LINKS}, self._rounds)
+        rows = [["µs a call, 2 ranks", *(f"{count:,} at once" for count in counts)], ["---"] + ["--:"] * len(counts)]
+        for link, row in times.items():
+            rows.append([LINKS[link], *(figure(statistics.median(row[count]) / count) for count in counts)])
+        yield markdown(rows)
 
     def waiting(self) -> Iterator[str]:
         crowd = replace(self._job, ranks=128)
@@ -109,11 +117,23 @@ class Suite:
         )
         idle = [*self._job.launcher(), self._job.apps / "rondo-bench", "--idle", 5]
         percent = max(collect(idle, RONDO_TRANSPORT=link)[5] for link in LINKS)
-        yield (
-            "| | |\n| --- | --: |\n"
-            f"| 128 local processes start, join, pass a barrier and exit | {statistics.median(seconds):.2f} s |\n"
-            f"| share of a core that a rank uses while it waits 5 s for a peer | {percent:.3f}% |\n"
+        yield markdown(
+            [
+                ["", ""],
+                ["---", "--:"],
+                ["128 local processes start, join, pass a barrier and exit", f"{statistics.median(seconds):.2f} s"],
+                ["share of a core that a rank uses while it waits 5 s for a peer", f"{percent:.3f}%"],
+                ["share of a quota of half a core that goes to 250 µs of work between calls", self._useful_share()],
+            ]
         )
+
+    def _useful_share(self) -> str:
+        try:
+            with cpu_quota(0.5) as within:
+                working = [*within, *self._job.launcher(), self._job.apps / "rondo-bench", "--working", 250]
+                return f"{statistics.median(collect(working)[250] for _ in range(self._rounds)):.0f}%"
+        except OSError as trouble:
+            return f"not measured: a cgroup could not be made ({trouble.strerror})"
 
     def _against_peers(self, job: Job, panel: str = "") -> str:
         peers = job.peers()
@@ -134,7 +154,7 @@ def main() -> None:
     sections = [name for name in vars(Suite) if not name.startswith("_")]
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"some of {', '.join(sections)} (default: all)")
-    parser.add_argument("--rounds", type=int, default=3, help="how many turns each library gets (default: 3)")
+    parser.add_argument("--rounds", type=int, default=7, help="how many turns each library gets (default: 7)")
     parser.add_argument("--no-write", action="store_true", help="leave docs/performance.md and its plot as they are")
     parser.add_argument("--apps", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--cache", type=Path, help=argparse.SUPPRESS)

@@ -3,8 +3,8 @@
 #include "apps/nccl/forming.hpp"
 #include "apps/nccl/handle_table.hpp"
 #include "apps/nccl/operation.hpp"
-#include "apps/nccl/shared_context.hpp"
 #include "apps/nccl/settings.hpp"
+#include "apps/nccl/shared_context.hpp"
 
 #include <boost/asio/cancellation_signal.hpp>
 
@@ -17,7 +17,8 @@ namespace rondo::nccl {
 /// Any thread may call any function.
 class comm : public std::enable_shared_from_this<comm> {
  public:
-  comm(nccl::settings chosen, std::weak_ptr<shared_context> loop) : settings(std::move(chosen)), loop_(std::move(loop)) {}
+  comm(nccl::settings chosen, std::weak_ptr<shared_context> loop)
+      : settings(std::move(chosen)), loop_(std::move(loop)) {}
 
   /// Starts to form. Until it has, `parent` counts as in progress too, and stopping that gives up this.
   void form(formation way, const std::shared_ptr<comm>& parent);

@@ -1,9 +1,9 @@
 #include "apps/nccl/ids.hpp"
 
 #include "apps/nccl/log.hpp"
-#include "runtime/os/per_process.hpp"
 #include "apps/nccl/settings.hpp"
 #include "apps/nccl/status.hpp"
+#include "runtime/os/per_process.hpp"
 
 #include <algorithm>
 #include <bit>

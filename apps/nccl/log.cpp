@@ -96,7 +96,9 @@ void direct_log(options& settings) {
   const std::optional<log_level> level = detail::per_process<debug_log>().level();
   if (!level) return;
   settings.log_level = *level;
-  settings.log_sink = [](log_level each, std::string_view message) { detail::per_process<debug_log>().write(each, message); };
+  settings.log_sink = [](log_level each, std::string_view message) {
+    detail::per_process<debug_log>().write(each, message);
+  };
 }
 
 void reload_log() { detail::per_process<debug_log>().forget_settings(); }

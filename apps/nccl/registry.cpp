@@ -1,7 +1,7 @@
 #include "apps/nccl/registry.hpp"
 
-#include "runtime/os/per_process.hpp"
 #include "apps/nccl/status.hpp"
+#include "runtime/os/per_process.hpp"
 
 #include <openssl/crypto.h>
 

@@ -125,13 +125,13 @@ void engine::finish_runs(operation_list& finished) {
 void engine::raise_mismatch(const stray_message& stray) const {
   const operation& ours = stray.found_by < shared_.window.end ? run_of(stray.found_by).op() : queue_.front();
   const auto lag = static_cast<std::int32_t>(ours.call.number - stray.theirs.number);
-  throw disagreement{shared_.rank,
-                     describe(ours.call),
-                     stray.peer,
-                     describe(stray.theirs),
-                     ours.number,
-                     lag > 0 ? claim{ours.number - lag, stray.theirs, stray.peer}
-                             : claim{ours.number, ours.call, shared_.rank}};
+  throw disagreement{
+      shared_.rank,
+      describe(ours.call),
+      stray.peer,
+      describe(stray.theirs),
+      ours.number,
+      lag > 0 ? claim{ours.number - lag, stray.theirs, stray.peer} : claim{ours.number, ours.call, shared_.rank}};
 }
 
 int engine::awaited_peer() const noexcept {

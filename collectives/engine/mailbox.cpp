@@ -233,7 +233,8 @@ void mailbox::deliver(int peer, correspondent& with, const header& head, std::sp
 void mailbox::match(int peer, correspondent& with, operation& receive, const header& head,
                     std::span<const std::byte> payload) {
   const auto type = static_cast<dtype>(head.type);
-  if (head.count != receive.shape.count || type != receive.call.type || head.element_size != receive.call.element_size) {
+  if (head.count != receive.shape.count || type != receive.call.type ||
+      head.element_size != receive.call.element_size) {
     throw disagreement{rank_, describe_message(receive), peer,
                        describe_transfer(true, head.count, type, rank_, head.tag)};
   }

@@ -70,7 +70,8 @@ bool multiplexer::read_head() {
   head_ = *next;
   // A label has only the low bits of the number.
   const std::uint64_t oldest = shared_.window.oldest;
-  head_run_ = oldest + static_cast<std::int32_t>(signature::of(next->label).number - static_cast<std::uint32_t>(oldest));
+  head_run_ =
+      oldest + static_cast<std::int32_t>(signature::of(next->label).number - static_cast<std::uint32_t>(oldest));
   return true;
 }
 
@@ -132,7 +133,8 @@ bool multiplexer::poll() {
 }
 
 bool multiplexer::try_unwatch() noexcept {
-  is_watched_ = !in_flight_.empty() || !awaiting_room_.empty() || !awaiting_message_.empty() || head_ || !set_aside_.empty();
+  is_watched_ =
+      !in_flight_.empty() || !awaiting_room_.empty() || !awaiting_message_.empty() || head_ || !set_aside_.empty();
   is_dry_ = is_dry_ && is_watched_;
   return !is_watched_;
 }

@@ -41,8 +41,8 @@ void planner::prepare(operation& op) {
 const planner::entry& planner::find_or_compile(const operation& op, order rank_order) {
   const problem& shape = op.shape;
   std::uint64_t key = digest(op.call.count, (std::uint64_t{op.call.element_size} << 32U) | op.call.root);
-  key =
-      digest(key, (static_cast<unsigned>(shape.kind) << 8U) | (static_cast<unsigned>(rank_order) << 1U) | shape.in_place);
+  key = digest(key,
+               (static_cast<unsigned>(shape.kind) << 8U) | (static_cast<unsigned>(rank_order) << 1U) | shape.in_place);
   for (const std::uint64_t count : shape.output_counts) key = digest(key, count);
   if (const auto found = cache_.find(key); found != cache_.end() && found->second.serves(op, rank_order))
     return found->second;

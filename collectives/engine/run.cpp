@@ -168,7 +168,8 @@ bool run::send(std::size_t queue, std::uint32_t number) {
   const std::uint64_t round = cursor_.at(queue).round;
   const std::size_t bytes = bytes_in(action, round);
   const std::span<const std::byte> payload(bytes == 0 ? nullptr : address(action.operands[0].from, round), bytes);
-  if (!to.try_send(op_->number, signature_for(action), payload, action.lend ? lending::allowed : lending::forbidden, op_->where)) {
+  if (!to.try_send(op_->number, signature_for(action), payload, action.lend ? lending::allowed : lending::forbidden,
+                   op_->where)) {
     awaited_receiver_ = peer;
     return false;
   }
@@ -279,7 +280,8 @@ std::size_t run::bytes_in(const step& action, std::uint64_t round) const noexcep
 }
 
 std::byte* run::address(location where, std::uint64_t round) const noexcept {
-  return buffers_[static_cast<std::size_t>(where.where)] + (work_->plan.offset_in(where, round) * op_->call.element_size);
+  return buffers_[static_cast<std::size_t>(where.where)] +
+         (work_->plan.offset_in(where, round) * op_->call.element_size);
 }
 
 }  // namespace rondo::detail

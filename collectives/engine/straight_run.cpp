@@ -25,7 +25,8 @@ std::optional<straight_run> straight_run::of(const operation& op) {
   for (const step& action : whole.steps) {
     const auto count = static_cast<std::uint32_t>(whole.length_in(action, 0));
     total += count * element * action.operands.size();
-    if (total > most_straight_bytes || made.sources_.size() + action.operands.size() > most_sources) return std::nullopt;
+    if (total > most_straight_bytes || made.sources_.size() + action.operands.size() > most_sources)
+      return std::nullopt;
     made.steps_.push_back({in_bytes(action.to), count, static_cast<std::uint32_t>(count * element),
                            action.lend ? lending::allowed : lending::forbidden,
                            static_cast<std::uint8_t>(action.operands.size())});

@@ -154,7 +154,8 @@ void node::refuse(operation& op, failure why) {
 bool node::poll(time_point now) {
   if (!moves_data()) return false;
   if (awaited_peer_ >= 0) {
-    counts_.with(awaited_peer_).nanoseconds_waited += std::max(now - last_poll_, clock::duration::zero()) / std::chrono::nanoseconds(1);
+    counts_.with(awaited_peer_).nanoseconds_waited +=
+        std::max(now - last_poll_, clock::duration::zero()) / std::chrono::nanoseconds(1);
   }
   const bool moved = guarded(now, [&] {
     const bool device_moved = device() && device()->poll();
@@ -211,7 +212,7 @@ void node::cancel(operation& op, errc code, std::string_view deed, bool may_with
   }
   const bool is_collective = op.type == operation_type::collective;
   fail(verdicts_.own(code, fmt::format("{} {}", deed, describe(op)),
-                  is_collective ? std::optional(op.number) : std::nullopt));
+                     is_collective ? std::optional(op.number) : std::nullopt));
 }
 
 void node::abort(error_code code, std::string_view deed) { abort(verdicts_.own(code, deed)); }

@@ -73,7 +73,8 @@ class call_table {
     const type& operator()(const call& each) const noexcept { return each.id; }
   };
 
-  boost::intrusive::multiset<call, boost::intrusive::member_hook<call, decltype(call::indexed), &call::indexed>, boost::intrusive::key_of_value<id_of>, boost::intrusive::constant_time_size<false>>
+  boost::intrusive::multiset<call, boost::intrusive::member_hook<call, decltype(call::indexed), &call::indexed>,
+                             boost::intrusive::key_of_value<id_of>, boost::intrusive::constant_time_size<false>>
       by_id_;
   std::deque<call> all_;
   std::vector<call*> spare_;

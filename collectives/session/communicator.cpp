@@ -1,7 +1,7 @@
 #include <rondo/join.hpp>
 
-#include "collectives/session/formation.hpp"
 #include "collectives/session/coroutine_operation.hpp"
+#include "collectives/session/formation.hpp"
 #include "net/bootstrap/rendezvous.hpp"
 
 #include <algorithm>
@@ -31,7 +31,7 @@ struct split_choices {
 
 // The exchange may have failed on other ranks, which then never answer.
 asio::awaitable<void> fail_with(std::shared_ptr<session> parent, std::shared_ptr<session> child,
- std::shared_ptr<const detail::formation> progress) {
+                                std::shared_ptr<const detail::formation> progress) {
   try {
     co_return co_await detail::launch<void>(
         parent, as_future, [](session& core, detail::completion<> done) { core.wait_failure(std::move(done)); });
@@ -43,7 +43,8 @@ asio::awaitable<void> fail_with(std::shared_ptr<session> parent, std::shared_ptr
   if (!progress->has_formed()) child->abort("gave up the split: " + parent->fault()->message);
 }
 
-asio::awaitable<communicator> finish_split(std::shared_ptr<session> parent, std::shared_ptr<detail::rank_resources> resources,
+asio::awaitable<communicator> finish_split(std::shared_ptr<session> parent,
+                                           std::shared_ptr<detail::rank_resources> resources,
                                            std::unique_ptr<split_choices> choices, detail::time_point deadline) {
   const detail::open_line line(resources->board);
   co_await choices->gathered;
@@ -87,7 +88,10 @@ const communicator::owner_pointer& communicator::owner() const {
   return session_;
 }
 
-communicator::owner_pointer communicator::new_operation() const { return detail::coroutine_operation::make_on(get_executor(), session_ ? as_session(*session_).log() : detail::logger()); }
+communicator::owner_pointer communicator::new_operation() const {
+  return detail::coroutine_operation::make_on(get_executor(),
+                                              session_ ? as_session(*session_).log() : detail::logger());
+}
 
 communicator::executor_type communicator::get_executor() const { return session_ ? session_->get_executor() : nullptr; }
 
@@ -169,8 +173,9 @@ void communicator::start_split(detail::operation_owner& core, const owner_pointe
 
   const detail::time_point deadline =
       chosen.deadline.value_or(detail::later_by(detail::clock::now(), board.settings().timeout));
-  static_cast<detail::coroutine_operation&>(core).run(board.strand(), finish_split(self, resources, std::move(choices), deadline), {},
-                                       std::move(done), session::failed_communicator);
+  static_cast<detail::coroutine_operation&>(core).run(board.strand(),
+                                                      finish_split(self, resources, std::move(choices), deadline), {},
+                                                      std::move(done), session::failed_communicator);
 }
 
 }  // namespace rondo

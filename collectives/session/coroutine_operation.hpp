@@ -38,8 +38,8 @@ class coroutine_operation final : public io_core, public std::enable_shared_from
   void shutdown() noexcept override;
 
   template <class T, class Fallback>
-  static asio::awaitable<void> deliver(std::shared_ptr<coroutine_operation> self, asio::awaitable<T> body, completion<T> done,
-                                       Fallback fallback) {
+  static asio::awaitable<void> deliver(std::shared_ptr<coroutine_operation> self, asio::awaitable<T> body,
+                                       completion<T> done, Fallback fallback) {
     try {
       T result = co_await std::move(body);
       self->conclude();

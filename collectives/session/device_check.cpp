@@ -30,7 +30,8 @@ device_check check_device(session& core, std::span<const request> calls) try {
   std::shared_ptr<accelerator> device = core.device();
   const int wanted = driver.locate(buffers, device ? std::optional(device->device()) : std::nullopt);
   if (!device)
-    device = core.device([&](link_table& links) { return driver.attach(wanted, core.get_executor(), links, core.log()); });
+    device =
+        core.device([&](link_table& links) { return driver.attach(wanted, core.get_executor(), links, core.log()); });
   if (!device) return {};
   if (device->device() != wanted) {
     raise(errc::invalid_argument, "the buffers are on device {}, but this communicator serves device {}", wanted,

@@ -17,7 +17,8 @@ class formation final : public mesh::client {
   };
   static begun begin(const std::shared_ptr<rank_resources>& resources, std::shared_ptr<const roster> job, int rank);
 
-  formation(const std::shared_ptr<session>& core, const std::shared_ptr<mesh>& links, const asio::any_io_executor& strand);
+  formation(const std::shared_ptr<session>& core, const std::shared_ptr<mesh>& links,
+            const asio::any_io_executor& strand);
 
   bool has_formed() const noexcept { return missing_.empty(); }
   /// Waits until it has. Otherwise the communicator fails, and this throws.

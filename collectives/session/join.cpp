@@ -1,8 +1,8 @@
 #include <rondo/join.hpp>
 
 #include "collectives/algorithms/algorithms.hpp"
-#include "collectives/session/formation.hpp"
 #include "collectives/session/coroutine_operation.hpp"
+#include "collectives/session/formation.hpp"
 #include "net/bootstrap/application.hpp"
 #include "net/bootstrap/rendezvous.hpp"
 #include "net/ib/ports.hpp"
@@ -46,7 +46,8 @@ asio::awaitable<communicator> join(asio::any_io_executor executor, options setti
   const auto resources = std::make_shared<rank_resources>(settings);
   met_job met = co_await rendezvous(executor, settings, deadline);
   resources->board = met.line.board();
-  formation::begun joined = formation::begin(resources, std::make_shared<const roster>(std::move(met.job)), settings.rank);
+  formation::begun joined =
+      formation::begin(resources, std::make_shared<const roster>(std::move(met.job)), settings.rank);
   co_await joined.progress->complete(deadline);
   co_return std::move(joined.handle);
 }
@@ -93,7 +94,8 @@ void start_join(operation_owner& owner, options settings, completion<communicato
   const asio::any_io_executor executor = owner.get_executor();
   const time_point deadline = later_by(clock::now(), settings.join_timeout);
   static_cast<coroutine_operation&>(owner).run(asio::make_strand(executor), join(executor, settings, deadline),
-                                limits_for(settings, deadline), std::move(done), session::failed_communicator);
+                                               limits_for(settings, deadline), std::move(done),
+                                               session::failed_communicator);
 }
 
 void start_join_running(operation_owner& owner, options settings, completion<communicator> done) {
@@ -103,11 +105,12 @@ void start_join_running(operation_owner& owner, options settings, completion<com
   settings.size = 1;
   const auto progress = std::make_shared<std::string>("nothing answers at " + settings.root);
   coroutine_operation::limits bounds{settings.abort_flag, deadline, [progress, waited = settings.join_timeout] {
-                        return make_failure(errc::timed_out, "the join's deadline passed: after {}, {}",
-                                            format_duration(waited), *progress);
-                      }};
-  static_cast<coroutine_operation&>(owner).run(asio::make_strand(executor), join_running(executor, settings, deadline, progress),
-                                std::move(bounds), std::move(done), session::failed_communicator);
+                                       return make_failure(errc::timed_out, "the join's deadline passed: after {}, {}",
+                                                           format_duration(waited), *progress);
+                                     }};
+  static_cast<coroutine_operation&>(owner).run(asio::make_strand(executor),
+                                               join_running(executor, settings, deadline, progress), std::move(bounds),
+                                               std::move(done), session::failed_communicator);
 }
 
 void start_join_local(operation_owner& owner, int ranks, options settings, completion<std::vector<communicator>> done) {
@@ -116,8 +119,8 @@ void start_join_local(operation_owner& owner, int ranks, options settings, compl
   settings.rank = 0;
   settings.size = ranks;
   static_cast<coroutine_operation&>(owner).run(asio::make_strand(executor), join_local(executor, settings, deadline),
-                                limits_for(settings, deadline), std::move(done),
-                                [](const failure&) { return std::vector<communicator>(); });
+                                               limits_for(settings, deadline), std::move(done),
+                                               [](const failure&) { return std::vector<communicator>(); });
 }
 
 }  // namespace rondo::detail

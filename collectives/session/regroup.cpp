@@ -2,8 +2,8 @@
 // of them call the one and some the other.
 
 #include "collectives/recovery/council.hpp"
-#include "collectives/session/formation.hpp"
 #include "collectives/session/coroutine_operation.hpp"
+#include "collectives/session/formation.hpp"
 #include "net/bootstrap/rendezvous.hpp"
 
 #include <fmt/format.h>
@@ -100,9 +100,7 @@ std::string communicator::address_of(int rank) const {
   return fmt::format("{}", fmt::join(job.members[rank].addresses, ","));
 }
 
-int communicator::applicants() const {
-  return session_ ? detail::session::of(*this).applicants() : 0;
-}
+int communicator::applicants() const { return session_ ? detail::session::of(*this).applicants() : 0; }
 
 void communicator::start_regroup(detail::operation_owner& core, const owner_pointer& old, occasion why,
                                  const call_options& chosen, detail::completion<communicator> done) {
@@ -128,7 +126,8 @@ void communicator::start_regroup(detail::operation_owner& core, const owner_poin
     });
   }
   static_cast<detail::coroutine_operation&>(core).run(
-      resources->board->strand(), find_successor(std::make_unique<handover>(ending), resources, std::move(barrier), chosen.deadline),
+      resources->board->strand(),
+      find_successor(std::make_unique<handover>(ending), resources, std::move(barrier), chosen.deadline),
       {resources->board->settings().abort_flag}, std::move(done), session::failed_communicator);
 }
 

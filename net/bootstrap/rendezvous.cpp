@@ -57,7 +57,7 @@ application application_of(const switchboard& board, time_point deadline) {
 
 // One try. Connections that are refused are retried until `give_up`, so that one silent address holds up no other.
 asio::awaitable<join_reply> apply(std::shared_ptr<switchboard> board, root_address root, time_point give_up,
-                                 time_point deadline) {
+                                  time_point deadline) {
   socket_options patient = board->options_for(socket_type::bootstrap);
   patient.refused_retries = patient.timed_out_retries = std::numeric_limits<int>::max();
   patient.timeout =

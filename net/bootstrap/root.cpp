@@ -165,7 +165,7 @@ class join_server {
 asio::awaitable<roster> admit_ranks(std::shared_ptr<switchboard> board, application own, time_point deadline) {
   const auto server = std::make_shared<join_server>(board->strand(), std::move(own), deadline);
   board->serve(switchboard::join_group,
-                           [server](socket caller) { return join_server::serve(server, std::move(caller)); });
+               [server](socket caller) { return join_server::serve(server, std::move(caller)); });
   board->on_trouble = [server](const failure& trouble) { server->note(trouble); };
   co_return co_await server->gather();
 }

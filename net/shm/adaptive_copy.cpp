@@ -21,7 +21,8 @@ void adaptive_copy::operator()(std::byte* target, std::span<const std::byte> sou
   }
   // Streaming must win clearly, since it also sends the reader to memory.
   const bool streaming_wins = 3 * cost_[1] < 2 * cost_[0];
-  if (std::exchange(streaming_won_, streaming_wins) != streaming_wins) until_trial_ = trial_interval_ = shortest_interval;
+  if (std::exchange(streaming_won_, streaming_wins) != streaming_wins)
+    until_trial_ = trial_interval_ = shortest_interval;
   // Trying the loser costs up to five copies' time, so the longer it has lost, the more seldom it is tried.
   const bool is_trial = --until_trial_ == 0;
   if (is_trial) until_trial_ = trial_interval_ = std::min(2 * trial_interval_, longest_interval);

@@ -9,8 +9,8 @@ namespace rondo::detail {
 
 block_exchange::block_exchange(std::size_t block_size, bool dialled, std::atomic<std::uint32_t>& to_peer,
                                const std::atomic<std::uint32_t>& from_peer)
-    : block_size_(block_size), to_peer_(to_peer), from_peer_(from_peer) {
-  for (std::uint32_t block = dialled ? 0 : 1; block < block_count; block += 2) free_.push_back(block);
+    : block_size_(block_size), to_peer_(to_peer), from_peer_(from_peer), spare_(dialled ? 0 : 1) {
+  for (std::uint32_t block = spare_ + 2; block < block_count; block += 2) free_.push_back(block);
 }
 
 std::optional<block_exchange::extent> block_exchange::reserve(std::size_t size) {
@@ -19,7 +19,11 @@ std::optional<block_exchange::extent> block_exchange::reserve(std::size_t size) 
   if (whole_lines > room_) {
     // The word's cache line is the peer's, so it is read only when it could matter.
     if (free_.empty()) collect();
-    if (free_.empty()) return std::nullopt;
+    if (free_.empty()) {
+      if (!std::exchange(has_spare_, false)) return std::nullopt;
+      room_ = 0;
+      return extent{spare_ * block_size_, true};
+    }
     write_at_ = free_.back() * block_size_;
     room_ = block_size_;
     free_.pop_back();
@@ -35,7 +39,12 @@ void block_exchange::collect() {
   const std::uint32_t handed = from_peer_.load(std::memory_order_acquire);
   const std::uint32_t fresh = handed ^ std::exchange(taken_, handed);
   for (std::uint32_t block = 0; fresh != 0 && block < block_count; ++block) {
-    if (((fresh >> block) & 1U) != 0) free_.insert(free_.begin(), block);
+    if (((fresh >> block) & 1U) == 0) continue;
+    if (block == spare_) {
+      has_spare_ = true;
+    } else {
+      free_.insert(free_.begin(), block);
+    }
   }
 }
 
@@ -50,13 +59,15 @@ bool block_exchange::consume(extent read) {
 }
 
 void block_exchange::keep(std::uint32_t block) {
+  if (block == 1 - spare_) return hand_over(block);
   collect();
   free_.push_back(block);
-  while (free_.size() + (room_ > 0 ? 1 : 0) > most_kept) {
-    given_ ^= 1U << free_.front();
-    free_.erase(free_.begin());
-    to_peer_.store(given_, std::memory_order_release);
-  }
+  for (; free_.size() + (room_ > 0 ? 1 : 0) > most_kept; free_.erase(free_.begin())) hand_over(free_.front());
+}
+
+void block_exchange::hand_over(std::uint32_t block) {
+  given_ ^= 1U << block;
+  to_peer_.store(given_, std::memory_order_release);
 }
 
 }  // namespace rondo::detail

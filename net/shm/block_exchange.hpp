@@ -10,14 +10,18 @@ namespace rondo::detail {
 
 /// One end's account of the blocks of shared memory through which a link's payloads pass.
 ///
-/// A block goes with its last payload: the receiver keeps it, and uses it for its own next send. So when data flows both
-/// ways, each end writes memory that it has just read, and that is in its own cache. With a fixed ring for each
+/// A block goes with its last payload: the receiver keeps it, and uses it for its own next send. So when data flows
+/// both ways, each end writes memory that it has just read, and that is in its own cache. With a fixed ring for each
 /// direction, every line would first have to be taken back from the reader, which makes a copy two to five times as
 /// slow. When data flows one way, the receiver hands over the blocks that it has too many of.
+///
+/// All those blocks may be on their way in one direction. So each end also has a spare, which always comes back to it:
+/// otherwise it might have to receive before it could send, and a plan that does the opposite would never end.
 class block_exchange {
  public:
-  static constexpr std::uint32_t block_count = 9;
-  /// An end keeps no more than this, so the other can always get the rest.
+  /// The first two are the spares.
+  static constexpr std::uint32_t block_count = 11;
+  /// An end hands over what it has beyond this, besides its spare.
   static constexpr std::uint32_t most_kept = 5;
 
   /// Where a payload lies.
@@ -31,7 +35,7 @@ class block_exchange {
   block_exchange(std::size_t block_size, bool dialled, std::atomic<std::uint32_t>& to_peer,
                  const std::atomic<std::uint32_t>& from_peer);
 
-  /// Room for a payload, or nothing while all this end's blocks are on their way.
+  /// Room for a payload, or nothing until the peer has read some of this end's.
   std::optional<extent> reserve(std::size_t size);
   /// This end has read a payload. Payloads are read in order. True if it has handed a block over.
   bool consume(extent read);
@@ -39,10 +43,13 @@ class block_exchange {
  private:
   void collect();
   void keep(std::uint32_t block);
+  void hand_over(std::uint32_t block);
 
   std::size_t block_size_;
   std::atomic<std::uint32_t>& to_peer_;
   const std::atomic<std::uint32_t>& from_peer_;
+  std::uint32_t spare_;
+  bool has_spare_ = true;
   std::uint32_t given_ = 0;
   std::uint32_t taken_ = 0;
   /// The one used most recently is last.

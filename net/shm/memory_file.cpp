@@ -72,7 +72,8 @@ std::optional<passed_files> try_receive_files(int connection) {
   if (size < 0) raise_system("receiving shared memory");
   if (size == 0) raise(errc::connection_ended, "the connection ended");
   if ((message.header.msg_flags & MSG_CTRUNC) != 0) raise_system("receiving shared memory", EMFILE);
-  if (size != sizeof received.number || received.files.empty()) raise(errc::protocol_error, "a message with descriptors is malformed");
+  if (size != sizeof received.number || received.files.empty())
+    raise(errc::protocol_error, "a message with descriptors is malformed");
   return received;
 }
 

@@ -170,7 +170,8 @@ const envelope* shm_link::peek() {
 void shm_link::read_ahead() const noexcept {
   const std::uint32_t last = received_ + (2 * cells_ahead);
   if (in_->cell_for(last).sequence.load(std::memory_order_relaxed) != last + 1) return;
-  for (std::uint32_t message = last - cells_ahead; message != last; ++message) __builtin_prefetch(&in_->cell_for(message));
+  for (std::uint32_t message = last - cells_ahead; message != last; ++message)
+    __builtin_prefetch(&in_->cell_for(message));
 }
 
 const std::byte* shm_link::locate(cell::location where) {
@@ -239,8 +240,7 @@ void shm_link::wait_for(std::uint32_t reason) {
 bool shm_link::peer_is_gone() const noexcept { return hung_up_ || in_->closed != 0; }
 
 bool shm_link::has_come(std::uint32_t reasons) const noexcept {
-  return ((reasons & shm::wants_message) != 0 &&
-          in_->cell_for(received_).sequence == received_ + 1) ||
+  return ((reasons & shm::wants_message) != 0 && in_->cell_for(received_).sequence == received_ + 1) ||
          ((reasons & shm::wants_room) != 0 && out_->consumed != peer_consumed_);
 }
 

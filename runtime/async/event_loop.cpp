@@ -3,8 +3,6 @@
 #include "runtime/async/io_core.hpp"
 #include "runtime/errors/raise.hpp"
 
-#include <boost/asio/post.hpp>
-
 #include <pthread.h>
 
 #include <csignal>
@@ -136,9 +134,9 @@ void event_loop::notify() {
   interrupt();
 }
 
-// Brings the thread that runs the handlers out of the reactor.
+// Brings the thread that runs the handlers out of the reactor. `run` restarts the context.
 void event_loop::interrupt() {
-  if (is_running() && !is_running_here() && !is_ending_) asio::post(*io_, [] {});
+  if (is_running() && !is_running_here()) io_->stop();
 }
 
 void event_loop::count_busy(bool is_busy) {

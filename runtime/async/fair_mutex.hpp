@@ -32,7 +32,9 @@ class fair_mutex {
   }
 
   [[gnu::noinline]] void wake_waiters() {
-    { const std::lock_guard nobody_is_about_to_sleep(sleep_mutex_); }
+    {
+      const std::lock_guard nobody_is_about_to_sleep(sleep_mutex_);
+    }
     served_.notify_all();
   }
 

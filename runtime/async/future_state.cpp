@@ -57,12 +57,14 @@ void future_state_base::wait_and_watch(const io_core& core, time_point deadline)
   };
   while (!ends_within(1s)) {
     const auto has_run = std::make_shared<std::atomic<bool>>(false);
-    core.with_executor([&](const asio::any_io_executor& executor) { asio::post(executor, [has_run] { *has_run = true; }); });
+    core.with_executor(
+        [&](const asio::any_io_executor& executor) { asio::post(executor, [has_run] { *has_run = true; }); });
     if (ends_within(2s)) return;
     if (*has_run) continue;
     return (core.log() ? core.log() : logger("rondo", log_level::warn, {}))
-        .warn("a thread waits for a future, but its io_context has run no handler for 2 s: call run() on another "
-              "thread, or use rondo::context, which runs itself");
+        .warn(
+            "a thread waits for a future, but its io_context has run no handler for 2 s: call run() on another "
+            "thread, or use rondo::context, which runs itself");
   }
 }
 

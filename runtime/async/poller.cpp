@@ -1,14 +1,25 @@
 #include "runtime/async/poller.hpp"
 
+#include <rondo/detail/post.hpp>
+#include <rondo/detail/recycling_allocator.hpp>
+
 #include "runtime/os/processor.hpp"
 
-#include <boost/asio/post.hpp>
+#include <boost/asio/bind_allocator.hpp>
 
 #include <sched.h>
 
 #include <random>
 
 namespace rondo::detail {
+namespace {
+
+template <class Handler>
+auto recycled(Handler handler) {
+  return asio::bind_allocator(recycling_allocator<void>(), std::move(handler));
+}
+
+}  // namespace
 
 /// What the pollers of one context know of each other.
 class poller_service final : public asio::execution_context::service {
@@ -33,8 +44,8 @@ class poller_service final : public asio::execution_context::service {
 
 std::uint64_t context_identity(const asio::any_io_executor& executor) { return poller_service::of(executor).identity; }
 
-poller::poller(const asio::any_io_executor& executor, std::weak_ptr<client> owner, std::optional<spin_policy::duration> fixed_spin,
-               competition rivals)
+poller::poller(const asio::any_io_executor& executor, std::weak_ptr<client> owner,
+               std::optional<spin_policy::duration> fixed_spin, competition rivals)
     : executor_(executor),
       work_(asio::prefer(executor, asio::execution::outstanding_work.tracked)),
       service_(poller_service::of(executor)),
@@ -71,8 +82,7 @@ void poller::yield_core(time_point now) noexcept {
 bool poller::pause(time_point now) noexcept {
   if (rivals_.for_core && !rivals_.for_thread) yield_core(now);
   // Another communicator that is waiting for its turn may be the one that our peer is waiting for.
-  if (rivals_.for_thread ||
-      service_.turns_posted.load(std::memory_order_relaxed) > (turn_posted_ ? 1 : 0)) {
+  if (rivals_.for_thread || service_.turns_posted.load(std::memory_order_relaxed) > (turn_posted_ ? 1 : 0)) {
     return false;
   }
   relax();
@@ -82,7 +92,7 @@ bool poller::pause(time_point now) noexcept {
 void poller::request_turn() {
   if (std::exchange(turn_posted_, true)) return;
   ++service_.turns_posted;
-  asio::post(executor_, [owner = client_.lock()] { owner->wake(event::turn); });
+  post_with_allocator(executor_, recycled([owner = client_.lock()] { owner->wake(event::turn); }));
 }
 
 void poller::begin_turn() noexcept {
@@ -100,10 +110,10 @@ void poller::watch(int file, direction way, event cause) {
   if (armed.exchange(true)) return;
   using asio::posix::descriptor_base;
   entry->file.async_wait(way == direction::read ? descriptor_base::wait_read : descriptor_base::wait_write,
-                         [entry, &armed, cause, owner = client_.lock()](boost::system::error_code code) {
+                         recycled([entry, &armed, cause, owner = client_.lock()](boost::system::error_code code) {
                            armed = false;
                            if (code != asio::error::operation_aborted) owner->wake(cause);
-                         });
+                         }));
 }
 
 void poller::forget(int file) noexcept {
@@ -113,11 +123,11 @@ void poller::forget(int file) noexcept {
 void poller::restart_alarm(time_point when) {
   alarm_->set_for = when;
   alarm_->timer.expires_at(when);
-  alarm_->timer.async_wait([entry = alarm_, owner = client_.lock()](boost::system::error_code code) {
+  alarm_->timer.async_wait(recycled([entry = alarm_, owner = client_.lock()](boost::system::error_code code) {
     if (code) return;
     entry->set_for = never;
     owner->wake(event::control);
-  });
+  }));
 }
 
 }  // namespace rondo::detail

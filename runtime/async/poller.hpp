@@ -39,8 +39,8 @@ class poller {
     ~client() = default;
   };
 
-  poller(const asio::any_io_executor& executor, std::weak_ptr<client> owner, std::optional<spin_policy::duration> fixed_spin,
-         competition rivals);
+  poller(const asio::any_io_executor& executor, std::weak_ptr<client> owner,
+         std::optional<spin_policy::duration> fixed_spin, competition rivals);
   poller(const poller&) = delete;
   poller& operator=(const poller&) = delete;
   ~poller();

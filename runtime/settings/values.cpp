@@ -59,7 +59,8 @@ fractional_milliseconds parse_duration(const variable& setting, std::array<std::
   const bool has_number = problem == std::errc() && std::isfinite(number);
   // Other libraries disagree on what a bare number means, and a wrong guess is off by a factor of 1000.
   if (has_number && number > 0 && end == text.end()) {
-    reject_setting(setting, fmt::format("it needs a unit, as in {0}{1} or {0}{2}", text, likely_units[0], likely_units[1]));
+    reject_setting(setting,
+                   fmt::format("it needs a unit, as in {0}{1} or {0}{2}", text, likely_units[0], likely_units[1]));
   }
   const auto unit = position_of_word({end, text.end()}, units);
   if (!has_number || !unit) reject_setting(setting, fmt::format("expected {}", expected));
@@ -101,7 +102,8 @@ std::optional<std::chrono::microseconds> parse_spin(const variable& setting) {
   const std::string word = canonical_word(setting.value);
   if (word == "auto") return std::nullopt;
   if (word == "0") return std::chrono::microseconds::zero();
-  const fractional_milliseconds time = parse_duration(setting, {"us", "ms"}, "auto, 0, or a duration such as 50us or 2ms");
+  const fractional_milliseconds time =
+      parse_duration(setting, {"us", "ms"}, "auto, 0, or a duration such as 50us or 2ms");
   if (time.count() < 0 || time > max_timeout) reject_setting(setting, "expected a duration from 0 to 100 years");
   return std::chrono::round<std::chrono::microseconds>(time);
 }

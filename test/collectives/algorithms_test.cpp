@@ -24,7 +24,8 @@ std::vector<plan> plans_for(algorithm method, std::span<const problem> shapes, c
                             std::uint64_t chunk) {
   std::vector<plan> plans;
   plans.reserve(shapes.size());
-  for (int rank = 0; rank < layout.size(); ++rank) plans.push_back(make_plan(method, shapes[rank], layout, rank, chunk));
+  for (int rank = 0; rank < layout.size(); ++rank)
+    plans.push_back(make_plan(method, shapes[rank], layout, rank, chunk));
   return plans;
 }
 

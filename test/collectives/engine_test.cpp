@@ -169,11 +169,8 @@ BOOST_AUTO_TEST_CASE(messages_match_by_peer_and_tag_in_any_order_and_pass_a_stal
       const bool send = receives == all.size() || (sends < all.size() && random.one_in(2));
       message& next = send ? all[sends++] : *by_tag[receives++];
       calls.push_back(
-          send ? &job.start(next.from,
-                            request(verb::send, next.sent, {}, next.to).within({.tag = next.tag}))
-               : &job.start(
-                     next.to,
-                     request(verb::recv, {}, next.received, next.from).within({.tag = next.tag})));
+          send ? &job.start(next.from, request(verb::send, next.sent, {}, next.to).within({.tag = next.tag}))
+               : &job.start(next.to, request(verb::recv, {}, next.received, next.from).within({.tag = next.tag})));
     }
     job.run_for(std::chrono::milliseconds(1));
     BOOST_TEST(std::ranges::all_of(calls, &simulated_job::call::succeeded), "seed " << seed);

@@ -11,6 +11,9 @@
 #include <boost/asio/strand.hpp>
 #include <boost/test/unit_test.hpp>
 
+#include <sys/wait.h>
+
+#include <latch>
 #include <thread>
 
 BOOST_AUTO_TEST_SUITE(lifetime_test)
@@ -235,6 +238,57 @@ BOOST_AUTO_TEST_CASE(other_threads_may_start_operations_and_wait_for_them) {
   work(0);
   other.join();
   BOOST_TEST((totals == std::array{499 * 500, 499 * 500}));
+}
+
+BOOST_AUTO_TEST_CASE(queries_do_not_wait_for_the_engine) {
+  context loop;
+  std::vector<communicator> ranks = async_join_local(loop.get_executor(), 2, test_options()).get();
+  std::promise<void> is_inside;
+  std::latch may_leave(1);
+  const reduction stuck = reduction::of<int>([&](int left, int right) {
+    is_inside.set_value();
+    may_leave.wait();
+    return left + right;
+  });
+  std::array<int, 1> first{1};
+  std::array<int, 1> second{2};
+  const std::jthread rank_0([&] { ranks[0].async_reduce(first, stuck, 0).get(); });
+  const std::jthread rank_1([&] { ranks[1].async_reduce(second, stuck, 0).get(); });
+  is_inside.get_future().wait();
+  BOOST_TEST((ranks[0].is_open() && !ranks[0].failure() && !ranks[0].recovery() && ranks[0].applicants() == 0));
+  BOOST_TEST(ranks[0].stats().operations == 0U);
+  BOOST_TEST(!ranks[0].address_of(1).empty());
+  may_leave.count_down();
+}
+
+BOOST_AUTO_TEST_CASE(a_forked_child_is_refused_and_leaves_the_job_unharmed) {
+  context loop;
+  std::vector<communicator> ranks = async_join_local(loop.get_executor(), 2, test_options()).get();
+  const pid_t child = ::fork();
+  if (child == 0) {
+    try {
+      ranks[0].async_barrier().get();
+    } catch (const error& refusal) {
+      ranks.clear();
+      std::_Exit(refusal.code() == errc::invalid_state ? 0 : 1);
+    }
+    std::_Exit(1);
+  }
+  int status = -1;
+  ::waitpid(child, &status, 0);
+  BOOST_TEST(status == 0);
+  BOOST_CHECK_NO_THROW(when_all(ranks[0].async_barrier(), ranks[1].async_barrier()).get());
+}
+
+BOOST_AUTO_TEST_CASE(the_split_of_a_closed_communicator_says_why_it_failed) {
+  context loop;
+  communicator comm = std::move(async_join_local(loop.get_executor(), 1, test_options()).get()[0]);
+  comm.async_close().get();
+  std::promise<std::optional<failure>> outcome;
+  comm.async_split(0, 0, [&](error_code, const communicator& part) { outcome.set_value(part.failure()); });
+  const failure why = outcome.get_future().get().value();
+  BOOST_TEST(why.code == errc::closed);
+  BOOST_TEST(why.message.find("closed") != std::string::npos);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

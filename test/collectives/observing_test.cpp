@@ -1,4 +1,5 @@
 #include "test/support/drill.hpp"
+#include "test/support/scratch_folder.hpp"
 
 #include <boost/property_tree/json_parser.hpp>
 #include <boost/test/unit_test.hpp>
@@ -36,14 +37,11 @@ BOOST_AUTO_TEST_CASE(waiting_time_points_at_the_slow_peer) {
 }
 
 struct traced {
-  std::string folder = std::filesystem::temp_directory_path() / "rondo-trace-XXXXXX";
+  scratch_folder scratch;
+  std::string folder = scratch.path();
   options settings = test_options();
 
-  traced() {
-    BOOST_REQUIRE(::mkdtemp(folder.data()) != nullptr);
-    settings.trace = folder + "/run.json";
-  }
-  ~traced() { std::filesystem::remove_all(folder); }
+  traced() { settings.trace = folder + "/run.json"; }
 
   // The value at `path` of each event called `name`, joined by `|`. It throws unless the file is JSON.
   std::string events(const std::string& file, const std::string& name, const std::string& path) const {

@@ -29,6 +29,7 @@ void insist(bool holds, std::string_view otherwise) {
 }
 
 struct tally {
+  std::uint64_t straight_runs = 0;
   std::uint64_t recoveries = 0;
   std::uint64_t without_successor = 0;
   std::uint64_t left_out = 0;
@@ -56,7 +57,13 @@ class epoch {
     for (int rank = 0; rank < size_; ++rank) {
       if (conditions_[rank] == condition::dead) job_.kill(rank);
     }
-    for (auto left = 1 + random_.below(3); left > 0; --left) cases_.push_back(collective_case::any(random_, size_, 24));
+    // A shape may come again, and is then run straight through if it is small.
+    const std::uint64_t shapes = random_.below(1U << 30U);
+    for (auto left = 1 + random_.below(5); left > 0; --left) {
+      dice shape(shapes + random_.below(3));
+      cases_.push_back(collective_case::any(shape, size_, shape.one_in(2) ? 3 : 24));
+    }
+    if (random_.one_in(2)) finish_calls(random_.below(cases_.size()));
     for (; mishaps > 0; --mishaps) {
       for (auto turns = random_.below(30 * size_); turns > 0; --turns)
         random_.one_in(4) ? start_next(any_rank()) : job_.step();
@@ -101,6 +108,7 @@ class epoch {
     }
     insist(whole <= 1, "two groups go on");
     ++counts.recoveries;
+    counts.straight_runs += job_.straight_runs();
     counts.without_successor += inhabited == 0;
     counts.rival_remnants += inhabited > 1;
     return next;
@@ -119,9 +127,9 @@ class epoch {
       calls_[rank].push_back(&job_.start(rank, cases_[calls_[rank].size()].request_of(rank)));
   }
 
-  void finish_calls() {
+  void finish_calls(std::size_t until = -1) {
     for (int rank = 0; rank < size_; ++rank) {
-      for (std::size_t each = 0; each < cases_.size(); ++each) start_next(rank);
+      for (std::size_t each = 0; each < std::min(until, cases_.size()); ++each) start_next(rank);
     }
     job_.run();
   }
@@ -273,6 +281,7 @@ BOOST_AUTO_TEST_CASE(no_seed_breaks_a_guarantee) {
       "out\n",
       last - first + 1, counts.recoveries, counts.without_successor, counts.rival_remnants, counts.left_out);
   BOOST_TEST(counts.recoveries > 0);
+  BOOST_TEST((counts.straight_runs > 0 || last - first < 99));
 }
 
 // Which ranks go on when `dead` are dead, and the packets between `side` and the others are dropped.

@@ -29,6 +29,7 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
       {"--address", addresses},
       {"--unique-id", unique_ids},
       {"--settings", settings},
+      {"--cgroup", control_groups},
       {"--slurm", slurm_nodes},
       {"--pmi", pmi_replies},
       {"--torchrun", torchrun_replies},

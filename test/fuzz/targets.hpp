@@ -25,6 +25,7 @@ void collective_messages(std::string_view input);
 void addresses(std::string_view input);
 void unique_ids(std::string_view input);
 void settings(std::string_view input);
+void control_groups(std::string_view input);
 void slurm_nodes(std::string_view input);
 void pmi_replies(std::string_view input);
 void torchrun_replies(std::string_view input);

@@ -6,9 +6,11 @@
 
 #include "net/address/interface_rule.hpp"
 #include "net/launch/slurm.hpp"
+#include "runtime/os/cpu_quota.hpp"
 #include "runtime/settings/read.hpp"
 #include "runtime/settings/validate.hpp"
 #include "test/fuzz/targets.hpp"
+#include "test/support/scratch_folder.hpp"
 
 namespace rondo::fuzz {
 
@@ -41,7 +43,8 @@ void settings(std::string_view input) {
                                     "RONDO_JOIN_TIMEOUT",  "RONDO_TIMEOUT",   "RONDO_UNREACHABLE_TIMEOUT",
                                     "RONDO_LOG",           "MASTER_ADDR",     "RANK",
                                     "WORLD_SIZE",          "PMI_RANK",        "PMI_SIZE",
-                                    "SLURM_STEP_ID",       "SLURM_PROCID",    "SLURM_NTASKS", "RONDO_SPIN"};
+                                    "SLURM_STEP_ID",       "SLURM_PROCID",    "SLURM_NTASKS",
+                                    "RONDO_SPIN"};
   environment source;
   while (!input.empty()) {
     const std::string_view line = take_until(input, '\n');
@@ -54,6 +57,14 @@ void settings(std::string_view input) {
   options quiet;
   quiet.log_sink = [](log_level, std::string_view) {};
   validate(read_options(source, quiet));
+}
+
+void control_groups(std::string_view input) {
+  static const test::scratch_folder root;
+  for (const char* const name : {"cpu.max", "cpu/a/cpu.cfs_quota_us", "cpu/a/cpu.cfs_period_us"})
+    root.write(std::filesystem::path("sys/fs/cgroup") / name, take_until(input, '|'));
+  root.write("proc/self/cgroup", input);
+  require(read_cpu_quota(root.path()).millicores <= 1'000'000'000, "a quota is out of range");
 }
 
 void slurm_nodes(std::string_view input) { first_slurm_node(input); }

@@ -1,8 +1,8 @@
 // What peers send.
 
+#include "collectives/node/arguments.hpp"
 #include "collectives/node/node.hpp"
 #include "collectives/recovery/agreement.hpp"
-#include "collectives/node/arguments.hpp"
 #include "net/bootstrap/application.hpp"
 #include "net/bootstrap/lobby.hpp"
 #include "net/mesh/mesh.hpp"

@@ -133,6 +133,22 @@ void a_sender_is_held_back_and_woken_and_nothing_is_lost() {
   }
 }
 
+// Plans count on this: a rank may have to send before it can make room for what it receives.
+template <class Ends>
+void an_end_whose_messages_were_read_can_send_however_many_it_has_not_read() {
+  Ends ends;
+  const std::vector<std::byte> payload(largest);
+  std::vector<std::byte> inbox(largest);
+  for (int round = 0; round < 30; ++round) {
+    for (int tries = 0; tries < 100; ++tries) ends.near->try_send({}, payload, lending::forbidden);
+    for (int tries = 0; !ends.far->try_send({}, payload, lending::forbidden); ++tries) {
+      ends.far->unfinished_sends();
+      BOOST_REQUIRE(tries < 1000 || wakes(*ends.far, 10'000));
+    }
+    while (ends.near->peek() == nullptr || !ends.near->receive(inbox.data())) ends.far->unfinished_sends();
+  }
+}
+
 template <class Ends>
 void what_was_sent_outlives_its_sender_and_then_the_end_shows() {
   Ends ends;

@@ -77,6 +77,10 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(a_sender_is_held_back_and_woken_and_nothing_is_los
   suite::a_sender_is_held_back_and_woken_and_nothing_is_lost<Ends>();
 }
 
+BOOST_AUTO_TEST_CASE_TEMPLATE(an_end_whose_messages_were_read_can_send_however_many_it_has_not_read, Ends, real_links) {
+  suite::an_end_whose_messages_were_read_can_send_however_many_it_has_not_read<Ends>();
+}
+
 BOOST_AUTO_TEST_CASE_TEMPLATE(what_was_sent_outlives_its_sender_and_then_the_end_shows, Ends, every_link) {
   suite::what_was_sent_outlives_its_sender_and_then_the_end_shows<Ends>();
 }

@@ -1,7 +1,6 @@
-#include <rondo/detail/launch.hpp>
 #include <rondo/when_all.hpp>
 
-#include "runtime/async/io_core.hpp"
+#include "test/support/desk.hpp"
 
 #include <boost/asio/bind_allocator.hpp>
 #include <boost/asio/bind_cancellation_slot.hpp>
@@ -13,7 +12,6 @@
 #include <boost/asio/use_awaitable.hpp>
 #include <boost/test/unit_test.hpp>
 
-#include <deque>
 #include <thread>
 
 BOOST_AUTO_TEST_SUITE(future_test)
@@ -22,23 +20,7 @@ namespace asio = boost::asio;
 using namespace rondo;
 using detail::cancel_reason;
 using detail::completion;
-
-// An I/O object whose operations finish when the test says so.
-struct desk final : detail::io_core {
-  explicit desk(asio::any_io_executor executor, detail::logger log = {}) : io_core(std::move(executor), std::move(log)) {}
-
-  std::deque<completion<int>> waiting;
-  std::vector<cancel_reason> cancellations;
-
-  void cancel(const void* id, cancel_reason reason) noexcept override {
-    for (completion<int>& promise : waiting) {
-      if (promise.id() != id) continue;
-      cancellations.push_back(reason);
-      promise.fail({errc::cancelled, "cancelled at the desk"});
-    }
-  }
-  void shutdown() noexcept override { std::exchange(waiting, {}).clear(); }
-};
+using test::desk;
 
 struct office {
   std::unique_ptr<asio::io_context> io = std::make_unique<asio::io_context>();
@@ -46,8 +28,7 @@ struct office {
 
   template <class Token = as_future_t>
   auto ask(Token&& token = {}) {
-    return detail::launch<int>(owner, std::forward<Token>(token),
-                               [](desk& at, completion<int> promise) { at.waiting.push_back(std::move(promise)); });
+    return desk::ask(owner, std::forward<Token>(token));
   }
   future<int> ready(int value) {
     future<int> result = ask();

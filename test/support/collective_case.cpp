@@ -84,15 +84,13 @@ detail::request collective_case::request_of(int rank) const {
   if (!shape.counts.empty()) {
     name = shape.kind == collective::all_gather   ? verb::all_gather_v
            : shape.kind == collective::all_to_all ? verb::all_to_all_v
-                                                 : verb::reduce_scatter_v;
+                                                  : verb::reduce_scatter_v;
   }
-  return {name,
-          {own.input.data(), own.input.size() / size_of(type_), type_},
-          {own.output.data(), own.output.size() / size_of(type_), type_},
-          shape.root,
-          op_,
-          shape.counts,
-          shape.output_counts};
+  detail::request made(name, {own.input.data(), own.input.size() / size_of(type_), type_},
+                       {own.output.data(), own.output.size() / size_of(type_), type_}, op_, shape.counts,
+                       shape.output_counts);
+  made.rank = shape.root;
+  return made;
 }
 
 std::span<const std::byte> collective_case::original_input(int rank) const {
@@ -160,8 +158,8 @@ std::string collective_case::difference(int rank, int other) const {
 }
 
 std::string collective_case::describe() const {
-  return fmt::format("{} of {} x {} with {} on {} ranks", to_string(shapes_[0].kind), shapes_[0].count, to_string(type_),
-                     to_string(op_), shapes_.size());
+  return fmt::format("{} of {} x {} with {} on {} ranks", to_string(shapes_[0].kind), shapes_[0].count,
+                     to_string(type_), to_string(op_), shapes_.size());
 }
 
 }  // namespace rondo::test

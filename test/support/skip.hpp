@@ -10,8 +10,8 @@ inline constexpr bool is_sanitized = true;
 inline constexpr bool is_sanitized = false;
 #endif
 
-/// Prints why the calling test case cannot run here; the case then returns. Unless another case fails, CTest shows
-/// the suite as skipped.
+/// Prints why the calling test case cannot run here; the case then returns. CTest shows a suite as skipped if all
+/// its cases are.
 void skip(std::string_view reason);
 
 }  // namespace rondo::test

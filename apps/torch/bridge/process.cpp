@@ -19,7 +19,8 @@ bool leave_all(const std::optional<std::string>& abort_reason, clock::time_point
   }
   return std::ranges::all_of(goodbyes,
                              [&](const auto& goodbye) { return !goodbye || goodbye->wait_until(deadline); }) &&
-         home.io.wait_until(deadline, [&] { return home.running_transfers == 0; }) && home.workers.drain_until(deadline);
+         home.io.wait_until(deadline, [&] { return home.running_transfers == 0; }) &&
+         home.workers.drain_until(deadline);
 }
 
 }  // namespace rondo_torch

@@ -8,9 +8,9 @@
 
 namespace rondo_torch {
 
-/// Runs what must stay out of the context's handlers: copies, CUDA calls, and users' callbacks, which need the GIL. Jobs start in
-/// order, each when the last has ended or has had a millisecond. A callback may wait for a later operation, so no
-/// fixed number of threads would do.
+/// Runs what must stay out of the context's handlers: copies, CUDA calls, and users' callbacks, which need the GIL.
+/// Jobs start in order, each when the last has ended or has had a millisecond. A callback may wait for a later
+/// operation, so no fixed number of threads would do.
 class worker_pool {
  public:
   void post(std::function<void()> job);

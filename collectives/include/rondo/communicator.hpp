@@ -16,7 +16,8 @@ class session;
 ///
 /// Each operation takes its arguments, then optionally `call_options`, then optionally a completion token. With no
 /// token it starts at once and returns a `future`. Collectives match across ranks in the order in which they start, and
-/// many may be outstanding; those run at once as far as their buffers are apart, and complete in order. Buffers must stay valid and untouched until the operation completes.
+/// many may be outstanding; those run at once as far as their buffers are apart, and complete in order. Buffers must
+/// stay valid and untouched until the operation completes.
 ///
 /// A call with bad arguments fails alone, as if it had not been made. Any other failure, a terminal cancellation
 /// included, fails the communicator on every rank. Any thread may call any function but assignment.
@@ -254,7 +255,8 @@ class communicator {
 
   template <class Options, class Token>
   auto regroup(occasion why, Options&& options, Token&& token) {
-    return detail::launch_call<communicator>(new_operation(), std::forward<Options>(options), std::forward<Token>(token),
+    return detail::launch_call<communicator>(new_operation(), std::forward<Options>(options),
+                                             std::forward<Token>(token),
                                              [old = owner(), why](auto& core, auto done, const call_options& chosen) {
                                                start_regroup(core, old, why, chosen, std::move(done));
                                              });

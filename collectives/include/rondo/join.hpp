@@ -41,8 +41,8 @@ template <token_for<std::vector<communicator>> Token = as_future_t>
 auto async_join_local(const boost::asio::any_io_executor& executor, int ranks, options settings = {},
                       Token&& token = {}) {
   const auto owner = detail::make_join(executor, settings);
-  return detail::launch<std::vector<communicator>>(owner, std::forward<Token>(token),
-      [ranks, settings = std::move(settings)](auto& core, auto done) mutable {
+  return detail::launch<std::vector<communicator>>(
+      owner, std::forward<Token>(token), [ranks, settings = std::move(settings)](auto& core, auto done) mutable {
         detail::start_join_local(core, ranks, std::move(settings), std::move(done));
       });
 }

@@ -18,8 +18,8 @@ class event_loop;
 /// An `io_context` that runs itself, for programs that have none of their own, or that would rather block.
 ///
 /// A thread that waits for a `future` runs the handlers meanwhile, which saves handing each operation to another thread
-/// and back. While nobody waits, a thread of the context's own runs them; it takes no signals. Handlers never run at the
-/// same time. What one throws is logged, and the context goes on.
+/// and back. While nobody waits, a thread of the context's own runs them; it takes no signals. Handlers never run at
+/// the same time. What one throws is logged, and the context goes on.
 ///
 /// Any thread may use it. A forked child may destroy its copy, and gets `invalid_state` for any other use.
 class context {

@@ -70,6 +70,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(it_passes_the_suite, Ends, every_shape) {
   if (!test::has_rdma()) return;
   suite::messages_arrive_whole_and_in_order_both_ways<Ends>();
   suite::a_sender_is_held_back_and_woken_and_nothing_is_lost<Ends>();
+  suite::an_end_whose_messages_were_read_can_send_however_many_it_has_not_read<Ends>();
   suite::what_was_sent_outlives_its_sender_and_then_the_end_shows<Ends>();
   suite::a_receiver_sleeps_until_a_message_comes<Ends>();
 }

@@ -71,6 +71,18 @@ BOOST_AUTO_TEST_CASE(every_variable_reaches_its_field) {
   BOOST_TEST(parsed.trace == "My Trace.json");
 }
 
+BOOST_AUTO_TEST_CASE(the_spin_is_auto_or_a_time) {
+  BOOST_TEST(!parse({}).spin);
+  BOOST_TEST(!parse({{"RONDO_SPIN", " Auto "}}, {.spin = 1ms}).spin);
+  BOOST_TEST((parse({{"RONDO_SPIN", "0"}}).spin == 0us));
+  BOOST_TEST((parse({{"RONDO_SPIN", "50us"}}).spin == 50us));
+  BOOST_TEST((parse({{"RONDO_SPIN", "50 µs"}}).spin == 50us));
+  BOOST_TEST((parse({{"RONDO_SPIN", "1.5 MS"}}).spin == 1500us));
+  for (const char* const text : {"50", "-1us", "often", "1e99s"})
+    check_rejected([&] { parse({{"RONDO_SPIN", text}}); }, "RONDO_SPIN");
+  check_rejected([] { detail::validate({.spin = -1us}); }, "options.spin");
+}
+
 BOOST_AUTO_TEST_CASE(empty_variables_keep_the_defaults) {
   const options parsed = parse({{"RONDO_RANK", ""}, {"RONDO_ROOT", ""}, {"RONDO_TIMEOUT", ""}},
                                {.rank = 2, .size = 3, .root = "here:1", .timeout = 7s});

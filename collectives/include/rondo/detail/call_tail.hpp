@@ -11,8 +11,9 @@ concept options_or_token = std::same_as<std::decay_t<T>, call_options> || token_
 
 /// Whether an operation that ends in these two starts at once, and returns a future.
 template <class First, class Second>
-concept returns_future = std::same_as<std::decay_t<Second>, as_future_t> &&
-                         (std::same_as<std::decay_t<First>, call_options> || std::same_as<std::decay_t<First>, as_future_t>);
+concept returns_future =
+    std::same_as<std::decay_t<Second>, as_future_t> &&
+    (std::same_as<std::decay_t<First>, call_options> || std::same_as<std::decay_t<First>, as_future_t>);
 
 inline const call_options& options_in(const call_options& first) noexcept { return first; }
 inline call_options options_in(as_future_t /*first*/) noexcept { return {}; }

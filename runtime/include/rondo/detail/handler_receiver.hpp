@@ -1,12 +1,12 @@
 #pragma once
 
 #include <rondo/detail/completion.hpp>
+#include <rondo/detail/post.hpp>
 #include <rondo/detail/recycling_allocator.hpp>
 
 #include <boost/asio/associated_allocator.hpp>
 #include <boost/asio/associated_cancellation_slot.hpp>
 #include <boost/asio/associated_executor.hpp>
-#include <boost/asio/post.hpp>
 #include <boost/asio/system_executor.hpp>
 
 #include <memory>
@@ -53,7 +53,7 @@ class handler_receiver final : public receiver<T> {
       status_ = std::move(result.exception);
     }
     const asio::any_io_executor executor = io_work_;  // Another thread may free `this` before `post` returns.
-    asio::post(executor, upcall{pointer(this), std::move(value)});
+    post_with_allocator<tracked_io_executor>(executor, upcall{pointer(this), std::move(value)});
   }
 
   void abandon() noexcept override { take_handler(); }
