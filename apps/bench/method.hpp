@@ -61,11 +61,11 @@ class trial {
  public:
   trial(const job& given, std::span<float> in, std::span<float> out) : work(given), input(in), output(out) {
     for (std::size_t i = 0; i < input.size(); ++i) input[i] = job::value(work.rank, i);
-    for (std::size_t i = 0; i < output.size(); ++i) expected_.push_back(work.expected(i));
     const bool is_broadcast = work.kind == collective::broadcast;
     const bool is_whole = is_broadcast || work.kind == collective::all_reduce;
     block_ = is_whole ? work.count : work.block();
     if (block_ == 0) throw std::invalid_argument("the buffer is too small for so many ranks");
+    for (std::size_t i = 0; i < output.size(); ++i) expected_.push_back(work.expected(i));
     source_ = !is_broadcast ? input : work.rank == 0 ? output : std::span<float>();
     if (is_broadcast && work.rank == 0) std::ranges::copy(input, output.begin());
     const bool sums = work.kind == collective::all_reduce || work.kind == collective::reduce_scatter;

@@ -1,7 +1,6 @@
 #include "collectives/engine/straight_run.hpp"
 
 #include "collectives/plan/schedule.hpp"
-#include "runtime/os/processor.hpp"
 
 namespace rondo::detail {
 namespace {
@@ -41,7 +40,7 @@ class straight_run::attempt_state {
       : label_(given.call.to_label()),
         // No plan writes an input, unless it is the buffer of an in-place operation.
         buffers_{const_cast<std::byte*>(given.input), given.output},  // NOLINT(*-const-cast)
-        polls_(given.polls),
+        wait_(given.wait),
         links_(links),
         counts_(counts) {}
 
@@ -101,8 +100,8 @@ class straight_run::attempt_state {
 
   template <class Try>
   bool keep_trying(Try once) {
-    for (; !once(); relax()) {
-      if (--polls_ < 0) return false;
+    while (!once()) {
+      if (!wait_(waits_++)) return false;
     }
     return true;
   }
@@ -117,7 +116,8 @@ class straight_run::attempt_state {
 
   label label_;
   std::array<std::byte*, 2> buffers_;
-  int polls_;
+  const brief_wait& wait_;
+  int waits_ = 0;
   int peer_ = -1;
   routes& links_;
   statistics& counts_;

@@ -6,6 +6,8 @@
 
 #include <boost/container/static_vector.hpp>
 
+#include <functional>
+
 namespace rondo::detail {
 
 /// How far a straight run came. A `run` goes on from there.
@@ -15,6 +17,10 @@ struct head_start {
   /// The next is a send that its link has accepted.
   bool next_is_sending = false;
 };
+
+/// Called when a link has no message or no room, with how often it has been called before. It pauses for a moment, or
+/// returns false if the run should stop trying.
+using brief_wait = std::function<bool(int earlier_waits)>;
 
 /// A small collective whose arguments have been checked and whose plan is known, so that starting it only takes its
 /// buffers, its tag and its number. It never changes.
@@ -33,8 +39,7 @@ class straight_run {
     signature call;
     const std::byte* input;
     std::byte* output;
-    /// How often it may try again, in all, when a link has no message or no room.
-    int polls;
+    const brief_wait& wait;
   };
 
   /// True if it has finished. Otherwise `reached` says where it stopped: at a step that would wait longer, or at a

@@ -41,11 +41,16 @@ class call_cache {
 
   const straight_run* find(const key& wanted) const noexcept {
     const entry& slot = entries_[index_of(wanted)];
-    return slot.what == wanted ? &slot.prepared : nullptr;
+    return slot.what == wanted ? slot.prepared.get() : nullptr;
   }
 
   /// Takes the place of any other call with the same hash.
-  void remember(const key& what, straight_run prepared) { entries_[index_of(what)] = {what, std::move(prepared)}; }
+  void remember(const key& what, const straight_run& prepared) {
+    entry& slot = entries_[index_of(what)];
+    if (!slot.prepared) slot.prepared = std::make_unique<straight_run>();
+    *slot.prepared = prepared;
+    slot.what = what;
+  }
 
  private:
   static constexpr std::uintptr_t apart = std::uintptr_t{1} << 63U;
@@ -53,7 +58,7 @@ class call_cache {
 
   struct entry {
     key what;
-    straight_run prepared;
+    std::unique_ptr<straight_run> prepared;
   };
 
   static std::size_t index_of(const key& what) noexcept {
@@ -61,7 +66,7 @@ class call_cache {
            (64 - index_bits);
   }
 
-  std::vector<entry> entries_ = std::vector<entry>(std::size_t{1} << index_bits);
+  std::array<entry, std::size_t{1} << index_bits> entries_;
 };
 
 }  // namespace rondo::detail

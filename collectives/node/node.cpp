@@ -69,7 +69,7 @@ void node::could_not_open(link_id id, const failure& cause, time_point now, bool
   alarm_ = now;
 }
 
-bool node::try_straight(const request& what, int polls) noexcept {
+bool node::try_straight(const request& what, const brief_wait& wait) noexcept {
   if (!call_cache::is_cacheable(what) || phase_ != phase::open || !engine_.is_clear() || !control_.is_quiet() ||
       watchdog_.has_suspect() || mailbox_.size() >= most_operations) {
     return false;
@@ -78,7 +78,7 @@ bool node::try_straight(const request& what, int polls) noexcept {
   if (prepared == nullptr) return false;
 
   straight_run::arguments given{prepared->call(), static_cast<const std::byte*>(what.input.data()),
-                                static_cast<std::byte*>(what.output.data()), polls};
+                                static_cast<std::byte*>(what.output.data()), wait};
   given.call.number = static_cast<std::uint32_t>(control_.calls());
   given.call.tag = what.options.tag;
   if (what.verb == verb::barrier) given.input = given.output = engine_.barrier_token();
@@ -98,7 +98,7 @@ void node::submit(request& what, operation& op) {
   }
   submit(op);
   if (!key || op.outcome || cache_.find(*key) != nullptr) return;
-  if (std::optional<straight_run> prepared = straight_run::of(op)) cache_.remember(*key, std::move(*prepared));
+  if (const std::optional<straight_run> prepared = straight_run::of(op)) cache_.remember(*key, *prepared);
 }
 
 void node::submit(operation& op) {

@@ -38,9 +38,9 @@ class node {
   /// A control link is `vital` unless it was to mend the graph. A data link is missed only by what uses it.
   void could_not_open(link_id id, const failure& cause, time_point now, bool vital = true);
 
-  /// Tries to run a small collective to its end, with no operation to stand for it, polling up to `polls` times for
-  /// peers. If that fails it may have begun, and so `submit` must follow for the same call.
-  bool try_straight(const request& what, int polls) noexcept;
+  /// Tries to run a small collective to its end, with no operation to stand for it. If that fails it may have begun,
+  /// and so `submit` must follow for the same call.
+  bool try_straight(const request& what, const brief_wait& wait) noexcept;
   /// Fills in `op`, all but its times and `awaited`, from `what`, and submits it.
   void submit(request& what, operation& op);
   /// Sets `op.outcome` and finishes it at once if it cannot run. A close lingers until its deadline at most.

@@ -140,7 +140,7 @@ bool session::start_one(request& what, MakeCompletion make_completion) {
     return false;
   }
   lock held(mutex_);
-  if (poller_ && !timeline_ && node_.try_straight(what, poller_->free_polls())) return true;
+  if (poller_ && !timeline_ && node_.try_straight(what, wait_briefly_)) return true;
   locked(std::move(held), [&](deferred_actions& after) { submit(what, make_completion(), {}, after); });
   return false;
 }

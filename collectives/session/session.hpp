@@ -105,6 +105,7 @@ class session final : public io_core, public poller::client, public std::enable_
   call_table calls_;
   /// Empty once the node has ended.
   std::optional<poller> poller_;
+  const brief_wait wait_briefly_ = [this](int earlier) { return poller_->wait_briefly(earlier); };
   /// Empty unless there is a trace, and once the node has ended.
   std::optional<timeline> timeline_;
   bool is_asleep_ = false;

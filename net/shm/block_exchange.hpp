@@ -20,9 +20,9 @@ namespace rondo::detail {
 class block_exchange {
  public:
   /// The first two are the spares.
-  static constexpr std::uint32_t block_count = 11;
+  static constexpr std::uint32_t block_count = 8;
   /// An end hands over what it has beyond this, besides its spare.
-  static constexpr std::uint32_t most_kept = 5;
+  static constexpr std::uint32_t most_kept = 4;
 
   /// Where a payload lies.
   struct extent {

@@ -89,6 +89,20 @@ bool poller::pause(time_point now) noexcept {
   return true;
 }
 
+bool poller::wait_briefly(int earlier_waits) noexcept {
+  constexpr int most_spins = 64;
+  constexpr int most_yields = 4;
+  if (!spin_.is_paying() || rivals_.for_thread) return false;
+  if (!rivals_.for_core) {
+    relax();
+    return earlier_waits < most_spins;
+  }
+  const time_point now = clock::now();
+  if (earlier_waits >= most_yields || now < core_is_contested_until_) return false;
+  yield_core(now);
+  return true;
+}
+
 void poller::request_turn() {
   if (std::exchange(turn_posted_, true)) return;
   ++service_.turns_posted;

@@ -62,8 +62,9 @@ class poller {
     }
   }
 
-  /// How often a call may poll for an answer before it takes a turn, which costs more to set up than those polls.
-  int free_polls() const noexcept { return spin_.is_paying() && !rivals_.for_thread && !rivals_.for_core ? 64 : 0; }
+  /// For a call that polls a few times before it takes a turn, which costs more to set up than those polls. Pauses
+  /// between two of them, or returns false if it is time for the turn.
+  bool wait_briefly(int earlier_waits) noexcept;
 
   /// Posts `event::turn`, unless one is posted already. The client answers it with `begin_turn`.
   void request_turn();

@@ -52,7 +52,7 @@ simulated_job::call& simulated_job::start(int rank, request what) {
     interpret(what, rank, size(), added);
     added.where = memory::device;
     node(rank).submit(added);
-  } else if (node(rank).try_straight(what, static_cast<int>(random_.below(4)))) {
+  } else if (node(rank).try_straight(what, [&](int) { return !random_.one_in(3); })) {
     ++straight_runs_;
     ++added.completions;
     --ranks_[rank].outstanding;
