@@ -149,7 +149,11 @@ void measure_outstanding(rondo_library& library, int calls) {
     const auto began = std::chrono::steady_clock::now();
     std::vector<rondo::future<void>> all;
     all.reserve(calls);
-    for (int& each : data) all.push_back(library.comm.async_all_reduce(std::span(&each, 1), rondo::sum));
+    // Each rank begins once the one before has started them all, or most would be over as soon as they start.
+    rondo::communicator& comm = library.comm;
+    if (comm.rank() > 0) library.style.wait(comm.async_recv({}, comm.rank() - 1));
+    for (int& each : data) all.push_back(comm.async_all_reduce(std::span(&each, 1), rondo::sum));
+    if (comm.rank() + 1 < comm.size()) library.style.wait(comm.async_send({}, comm.rank() + 1));
     for (rondo::future<void>& each : all) library.style.wait(std::move(each));
     time = library.slowest(std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - began).count());
     for (int i = 0; i < calls; ++i) {

@@ -101,7 +101,7 @@ class Suite:
         yield table("8 ranks, in place", {"MiB a rank besides its buffer": held}, {})
 
     def outstanding(self) -> Iterator[str]:
-        counts = (2048, 16384, 65536)
+        counts = (2048, 16384, 65000)
         command = [*self._job.launcher(), self._job.apps / "rondo-bench", "--outstanding", *counts]
         times = interleave({link: partial(collect, command, RONDO_TRANSPORT=link) for link in LINKS}, self._rounds)
         rows = [["µs a call, 2 ranks", *(f"{count:,} at once" for count in counts)], ["---"] + ["--:"] * len(counts)]

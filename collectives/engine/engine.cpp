@@ -11,16 +11,6 @@ constexpr std::size_t most_queues = 8192;
 // How many of the longest messages may overtake on a link. That is as much as one run has under way there.
 constexpr std::size_t overtaking_messages = 4;
 
-// Whether `later` must wait until `earlier` has finished.
-bool must_follow(const operation& later, const operation& earlier) {
-  // The device has one scratch buffer, and does its jobs in one order.
-  if (later.where == memory::device || earlier.where == memory::device) return true;
-  // So a rank that has left a barrier knows that all ranks have finished what they called before it.
-  if (later.call.form == call_form::barrier) return earlier.call.form != call_form::barrier;
-  return later.writes.overlaps(earlier.writes) || later.writes.overlaps(earlier.reads) ||
-         later.reads.overlaps(earlier.writes);
-}
-
 }  // namespace
 
 engine::engine(int rank, routes& links, statistics& counts, std::size_t largest_message)
@@ -54,6 +44,7 @@ void engine::begin_runs() {
     if (!spare_runs_.back()->begin(*next_, std::exchange(head_start_, {}))) return;
     runs_[running.end % window_size] = std::move(spare_runs_.back());
     spare_runs_.pop_back();
+    dependencies_.note_begun(*next_);
     running.ready.insert(running.end++);
     running.has_changed = true;
     scratch_in_use_ += run::scratch_needed(*next_);
@@ -71,11 +62,7 @@ bool engine::may_begin(const operation& op) {
       queues_in_use_ + op.work->queues.size() > most_queues) {
     return false;
   }
-  if (!next_waits_for_) {
-    std::uint64_t after = running.end;
-    while (after > running.oldest && !must_follow(op, run_of(after - 1).op())) --after;
-    next_waits_for_ = after;
-  }
+  if (!next_waits_for_) next_waits_for_ = dependencies_.first_beside(op, running);
   return running.oldest >= *next_waits_for_;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "collectives/engine/dependencies.hpp"
 #include "collectives/engine/run.hpp"
 
 namespace rondo::detail {
@@ -58,6 +59,7 @@ class engine {
   operation* next_ = nullptr;
   /// It waits until the collectives before this number have finished. Empty until it has been looked at.
   std::optional<std::uint64_t> next_waits_for_;
+  dependencies dependencies_;
 
   std::array<std::unique_ptr<run>, window_size> runs_;
   std::vector<std::unique_ptr<run>> spare_runs_;

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "collectives/engine/operation.hpp"
+#include "collectives/engine/window.hpp"
+
+namespace rondo::detail {
+
+/// Which of the running collectives the next one must wait for.
+class dependencies {
+ public:
+  void note_begun(const operation& op) noexcept {
+    buffers_[op.number % window_size] = {op.reads, op.writes};
+    if (op.where == memory::device) after_device_ = op.number + 1;
+    if (op.call.form != call_form::barrier) after_non_barrier_ = op.number + 1;
+  }
+
+  /// `next` may begin once the collectives before the number returned have finished.
+  std::uint64_t first_beside(const operation& next, const window& running) const noexcept {
+    // The device has one scratch buffer, and does its jobs in one order.
+    if (next.where == memory::device) return running.end;
+    // So a rank that has left a barrier knows that all ranks have finished what they called before it.
+    if (next.call.form == call_form::barrier) return std::max(after_device_, after_non_barrier_);
+
+    std::uint64_t first = running.end;
+    for (const std::uint64_t least = std::max(running.oldest, after_device_); first > least; --first) {
+      const auto& [reads, writes] = buffers_[(first - 1) % window_size];
+      if (next.writes.overlaps(writes) || next.writes.overlaps(reads) || next.reads.overlaps(writes)) break;
+    }
+    return first;
+  }
+
+ private:
+  struct buffers {
+    address_range reads, writes;
+  };
+
+  /// Copies, since going through the operations themselves would miss the cache for each.
+  std::array<buffers, window_size> buffers_;
+  std::uint64_t after_device_ = 0;
+  std::uint64_t after_non_barrier_ = 0;
+};
+
+}  // namespace rondo::detail
