@@ -27,7 +27,7 @@ class block_exchange {
   /// Where a payload lies.
   struct extent {
     std::uint64_t offset;
-    /// No more will follow in its block. If it is false, a payload in another block says the same.
+    /// It is known to be the last in its block. Otherwise the block ends when a payload comes in another.
     bool ends_block;
   };
 

@@ -42,7 +42,8 @@ struct alignas(4096) channel {
   }
 
   std::array<cell, cell_count> cells;
-  /// How many messages the receiver has finished with. It lags a little, unless the sender gains more than cells.
+  /// How many messages the receiver has finished with. It may lag by a few, but not once a loan ends or a block is
+  /// handed over.
   alignas(private_line) std::atomic<std::uint32_t> consumed;
   /// The blocks that the receiver has handed over: see `block_exchange`. It changes before `consumed` does.
   alignas(private_line) std::atomic<std::uint32_t> handed_over;

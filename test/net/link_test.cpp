@@ -102,6 +102,19 @@ BOOST_FIXTURE_TEST_CASE(a_lent_buffer_is_read_where_it_lies_and_can_be_taken_bac
   BOOST_CHECK_THROW(far->release(), error);
 }
 
+BOOST_FIXTURE_TEST_CASE(a_send_that_is_refused_does_not_hide_that_a_loan_has_ended, shm_ends) {
+  const std::shared_ptr<segment> home = segments->allocate(largest);
+  const std::span<const std::byte> payload(home->data(), largest);
+  BOOST_REQUIRE(near->try_send({}, payload, lending::allowed));
+  while (near->try_send({}, payload, lending::forbidden)) continue;
+  BOOST_REQUIRE(near->unfinished_sends() > 0U);
+  BOOST_REQUIRE(far->peek() != nullptr);
+  far->release();
+  BOOST_REQUIRE(!near->try_send({}, payload, lending::forbidden));
+  BOOST_TEST(wakes(*near, 0));
+  BOOST_TEST(near->unfinished_sends() == 0U);
+}
+
 BOOST_AUTO_TEST_CASE(a_length_from_the_wire_is_not_trusted) {
   auto sockets = connected_pair(address::loopback(address_family::ipv4));
   stream_link reader(std::move(sockets[0]));
