@@ -61,7 +61,7 @@ backend::handle backend::launch(const label& name, const terms& how, staging sta
   auto started = c10::make_intrusive<work>(rank_, name, std::move(staged));
   std::shared_future<void> written = holds_up_barriers ? started->written() : std::shared_future<void>();
 
-  sequel next = [started, note = note_](const outcome& result) {
+  continuation next = [started, note = note_](const outcome& result) {
     started->settle(result ? exception_for(*result, *note) : nullptr);
   };
   std::shared_ptr<transfer> running = operations ? channel_->start(std::move(*operations), how, std::move(next))

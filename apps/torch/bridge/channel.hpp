@@ -32,16 +32,16 @@ using outcome = std::optional<fault>;
 
 /// What follows an operation. It is called and destroyed by the thread that started the operation, by one that waits
 /// for it, or else by a worker thread; never inside a handler. It must not throw.
-using sequel = std::function<void(const outcome&)>;
+using continuation = std::function<void(const outcome&)>;
 
 /// An operation that did not end within the call that started it.
 class transfer {
  public:
   virtual ~transfer() = default;
 
-  /// Helps it along. True once it has ended, and its sequel has been called or is about to be.
+  /// Helps it along. True once it has ended, and its continuation has been called or is about to be.
   virtual bool wait_until(clock::time_point deadline) = 0;
-  /// Someone may wait for the sequel where no signal can reach them, so Ctrl-C has to fail the operation.
+  /// Someone may wait for the continuation where no signal can reach them, so Ctrl-C has to fail the operation.
   virtual void end_on_interrupt() noexcept = 0;
   /// Someone has stopped waiting for it. It goes on, but closing will not wait for it either.
   virtual void give_up() noexcept = 0;
@@ -59,9 +59,9 @@ class channel {
  public:
   virtual ~channel() = default;
 
-  /// These two return null if they have called the sequel already.
-  virtual std::shared_ptr<transfer> start(rondo::group calls, const terms& how, sequel next) = 0;
-  virtual std::shared_ptr<transfer> start_barrier(const terms& how, sequel next) = 0;
+  /// These two return null if they have called the continuation already.
+  virtual std::shared_ptr<transfer> start(rondo::group calls, const terms& how, continuation next) = 0;
+  virtual std::shared_ptr<transfer> start_barrier(const terms& how, continuation next) = 0;
 
   /// Says goodbye once all operations have ended, and keeps the channel alive until then. It may return null, and
   /// may be called again.

@@ -15,7 +15,7 @@ rondo::call_options open_channel::options_for(const terms& how) const {
   return {.deadline = clock::now() + std::min(how.timeout.value_or(timeout_), longest_timeout)};
 }
 
-std::shared_ptr<transfer> open_channel::follow(rondo::future<void> operation, const terms& how, sequel next) {
+std::shared_ptr<transfer> open_channel::follow(rondo::future<void> operation, const terms& how, continuation next) {
   if (operation.ready()) {
     outcome result;
     try {
@@ -32,12 +32,12 @@ std::shared_ptr<transfer> open_channel::follow(rondo::future<void> operation, co
   return running;
 }
 
-std::shared_ptr<transfer> open_channel::start(rondo::group calls, const terms& how, sequel next) {
+std::shared_ptr<transfer> open_channel::start(rondo::group calls, const terms& how, continuation next) {
   home_.refuse_child();
   return follow(communicator_.async_group(std::move(calls), options_for(how)), how, std::move(next));
 }
 
-std::shared_ptr<transfer> open_channel::start_barrier(const terms& how, sequel next) {
+std::shared_ptr<transfer> open_channel::start_barrier(const terms& how, continuation next) {
   home_.refuse_child();
   return follow(communicator_.async_barrier(options_for(how)), how, std::move(next));
 }

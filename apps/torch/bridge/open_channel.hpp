@@ -13,8 +13,8 @@ class open_channel final : public channel, public std::enable_shared_from_this<o
 
   std::vector<std::shared_ptr<running_transfer>> transfers() { return transfers_.living(); }
 
-  std::shared_ptr<transfer> start(rondo::group calls, const terms& how, sequel next) override;
-  std::shared_ptr<transfer> start_barrier(const terms& how, sequel next) override;
+  std::shared_ptr<transfer> start(rondo::group calls, const terms& how, continuation next) override;
+  std::shared_ptr<transfer> start_barrier(const terms& how, continuation next) override;
   std::shared_ptr<transfer> close() override;
   void abort(std::string_view reason) override { communicator_.abort(reason); }
   outcome failure() const override;
@@ -23,7 +23,7 @@ class open_channel final : public channel, public std::enable_shared_from_this<o
 
  private:
   rondo::call_options options_for(const terms& how) const;
-  std::shared_ptr<transfer> follow(rondo::future<void> operation, const terms& how, sequel next);
+  std::shared_ptr<transfer> follow(rondo::future<void> operation, const terms& how, continuation next);
 
   process& home_;
   rondo::communicator communicator_;

@@ -23,7 +23,7 @@ outcome outcome_of(const std::exception_ptr& thrown) {
   }
 }
 
-running_transfer::running_transfer(process& home, const terms& how, sequel next)
+running_transfer::running_transfer(process& home, const terms& how, continuation next)
     : home_(home), terms_(how), next_(std::move(next)) {}
 
 void running_transfer::follow(rondo::future<void> operation) {
@@ -58,7 +58,7 @@ bool running_transfer::wait_until(clock::time_point deadline) {
   lock.lock();
   --waiters_;
   if (!has_ended_) return false;
-  const sequel next = std::exchange(next_, nullptr);
+  const continuation next = std::exchange(next_, nullptr);
   lock.unlock();
   if (next) next(outcome_);
   return true;

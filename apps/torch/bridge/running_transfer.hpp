@@ -18,7 +18,7 @@ outcome outcome_of(const std::exception_ptr& thrown);
 
 class running_transfer final : public transfer, public std::enable_shared_from_this<running_transfer> {
  public:
-  running_transfer(process& home, const terms& how, sequel next);
+  running_transfer(process& home, const terms& how, continuation next);
 
   void follow(rondo::future<void> operation);
   bool has_ended() const noexcept { return has_ended_; }
@@ -42,7 +42,7 @@ class running_transfer final : public transfer, public std::enable_shared_from_t
   boost::asio::cancellation_signal cancel_;
 
   std::mutex mutex_;
-  sequel next_;
+  continuation next_;
   outcome outcome_;
   int waiters_ = 0;
 };

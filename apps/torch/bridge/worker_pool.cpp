@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <csignal>
 #include <thread>
 #include <utility>
 
@@ -26,19 +27,22 @@ void worker_pool::add_thread() {
 }
 
 void worker_pool::serve() {
-  using clock = std::chrono::steady_clock;
   constexpr int most_idle = 2;
   ::pthread_setname_np(::pthread_self(), "rondo-worker");
+  // The context's thread blocks signals. So would a worker that it starts, and any process that a callback starts.
+  sigset_t none;
+  ::sigemptyset(&none);
+  ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
   std::unique_lock lock(mutex_);
   while (threads_ - busy_ <= most_idle) {
     posted_.wait(lock, [this] { return !queue_.empty(); });
-    if (const clock::time_point turn = next_may_start_; busy_ > 0 && clock::now() < turn) {
+    if (const auto turn = next_may_start_; busy_ > 0 && std::chrono::steady_clock::now() < turn) {
       posted_.wait_until(lock, turn);
       continue;
     }
     std::function<void()> job = std::move(queue_.front());
     queue_.pop_front();
-    next_may_start_ = clock::now() + std::chrono::milliseconds(1);
+    next_may_start_ = std::chrono::steady_clock::now() + std::chrono::milliseconds(1);
     if (++busy_ == threads_) add_thread();
     if (!queue_.empty()) posted_.notify_one();
     lock.unlock();

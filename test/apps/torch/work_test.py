@@ -1,5 +1,6 @@
 """Work, futures and threads."""
 
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -92,6 +93,16 @@ def test_a_callback_may_wait_for_another_collective():
         same(chain.wait(), torch.full([500, 600], 3.0))
 
     with_latecomer(early, lambda: [add_ones(), add_ones()])
+
+
+def test_callbacks_run_with_no_signal_blocked():
+    def early(release):
+        done = dist.all_reduce(torch.ones(4), async_op=True).get_future()
+        blocked = done.then(lambda _: signal.pthread_sigmask(signal.SIG_BLOCK, []))
+        release()
+        assert blocked.wait() == set()
+
+    with_latecomer(early, lambda: dist.all_reduce(torch.ones(4)))
 
 
 @on_ranks()
