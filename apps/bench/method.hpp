@@ -84,7 +84,8 @@ class trial {
 
   void after_call() {
     for (std::size_t end = block_; end <= output.size(); end += block_) {
-      if (output[end - 1] != (expected_[end - 1] += step_ * growth_)) reject(end - 1);
+      expected_[end - 1] += step_ * growth_;
+      if (output[end - 1] != expected_[end - 1]) reject(end - 1);
     }
   }
 

@@ -47,7 +47,7 @@ class batch {
   batch(const batch&) = delete;
   batch& operator=(const batch&) = delete;
   ~batch() {
-    for (const birth& each : births_) undo(each);
+    for (const creation& each : creations_) undo(each);
   }
 
   void add(const std::shared_ptr<comm>& owner, operation call) {
@@ -55,15 +55,15 @@ class batch {
     if (found == shares_.end()) found = shares_.insert(found, {owner});
     found->operations.push_back(std::move(call));
   }
-  void add(birth planned) {
+  void add(creation planned) {
     if (planned.handle != nullptr) *planned.handle = publish({planned.loop, planned.made});
-    births_.push_back(std::move(planned));
+    creations_.push_back(std::move(planned));
   }
   void add_finalize(std::shared_ptr<comm> owner) { finalizing_.push_back(std::move(owner)); }
 
   ncclResult_t run() {
     trouble.rethrow();
-    for (const birth& each : births_) each.begin();
+    for (const creation& each : creations_) each.begin();
     for (share& each : shares_) start(each);
     for (share& each : shares_) {
       if (each.done.valid()) trouble.attempt([&] { each.done.get(); });
@@ -71,7 +71,7 @@ class batch {
     shares_.clear();
 
     ncclResult_t result = ncclSuccess;
-    for (const birth& each : std::exchange(births_, {})) {
+    for (const creation& each : std::exchange(creations_, {})) {
       if (!each.blocking) {
         result = ncclInProgress;
       } else if (!trouble.attempt([&] { each.made->formed(); })) {
@@ -87,7 +87,7 @@ class batch {
   int depth = 0;
 
  private:
-  static void undo(const birth& planned) {
+  static void undo(const creation& planned) {
     planned.made->stop("given up");
     if (planned.handle != nullptr) take(std::exchange(*planned.handle, nullptr));
   }
@@ -104,7 +104,7 @@ class batch {
     if (part.done.ready() && core.is_open()) part.done.get();
   }
 
-  std::vector<birth> births_;
+  std::vector<creation> creations_;
   std::vector<share> shares_;
   std::vector<std::shared_ptr<comm>> finalizing_;
 };
@@ -155,9 +155,9 @@ ncclResult_t submit(ncclComm_t handle, const arguments& given) {
   return in_batch([&](batch& calls) { calls.add(owner, operation(given, core.rank(), core.size(), factor)); });
 }
 
-ncclResult_t submit(std::vector<birth> births) {
+ncclResult_t submit(std::vector<creation> creations) {
   return in_batch([&](batch& calls) {
-    for (birth& each : births) calls.add(std::move(each));
+    for (creation& each : creations) calls.add(std::move(each));
   });
 }
 

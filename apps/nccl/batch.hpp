@@ -12,7 +12,7 @@ class comm;
 class shared_context;
 
 /// A communicator that a batch is to make.
-struct birth {
+struct creation {
   std::shared_ptr<shared_context> loop;
   std::shared_ptr<comm> made;
   /// Starts its formation.
@@ -32,7 +32,7 @@ void spoil_group() noexcept;
 
 /// These run the batch unless a group is open.
 ncclResult_t submit(ncclComm_t handle, const arguments& given);
-ncclResult_t submit(std::vector<birth> births);
+ncclResult_t submit(std::vector<creation> creations);
 ncclResult_t submit_finalize(ncclComm_t handle);
 
 }  // namespace rondo::nccl

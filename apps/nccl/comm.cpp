@@ -137,11 +137,11 @@ future<void> comm::start_closing() {
   return membership_.core.async_close();
 }
 
-future<void> comm::start_leaving(std::string_view deed, call_options goodbye) {
+future<void> comm::start_leaving(std::string_view action, call_options goodbye) {
   give_up_forming();
   std::unique_lock lock(mutex_);
-  ending_ = deed;
-  is_gone_ = is_gone_ || deed != revoked;
+  ending_ = action;
+  is_gone_ = is_gone_ || action != revoked;
   const std::vector<std::weak_ptr<comm>> children = std::exchange(children_, {});
   const bool is_idle = calls_at_work_ == 0;
   lock.unlock();
@@ -152,13 +152,13 @@ future<void> comm::start_leaving(std::string_view deed, call_options goodbye) {
   // Many programs end with an abort. A goodbye lets slower ranks finish, and still fails those that need this one.
   communicator& core = membership_.core;
   if (is_idle && core.is_open()) return core.async_close(goodbye);
-  core.abort(fmt::format("the communicator was {}", deed));
+  core.abort(fmt::format("the communicator was {}", action));
   return {};
 }
 
-void comm::stop(std::string_view deed) {
-  await_goodbye(start_leaving(deed, {.deadline = std::chrono::steady_clock::now() + brief_goodbye}), log_level::info);
-  membership_.core.abort(fmt::format("the communicator was {}", deed));
+void comm::stop(std::string_view action) {
+  await_goodbye(start_leaving(action, {.deadline = std::chrono::steady_clock::now() + brief_goodbye}), log_level::info);
+  membership_.core.abort(fmt::format("the communicator was {}", action));
 }
 
 void comm::revoke() {

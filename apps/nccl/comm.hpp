@@ -38,9 +38,9 @@ class comm : public std::enable_shared_from_this<comm> {
   /// Starts the goodbye, if one is due. An empty future means that none is.
   future<void> start_closing();
   /// Ends whatever is under way. If nothing was, it starts the goodbye, and else returns an empty future.
-  future<void> start_leaving(std::string_view deed, call_options goodbye = {});
+  future<void> start_leaving(std::string_view action, call_options goodbye = {});
   /// The same, but it returns once nothing touches the buffers.
-  void stop(std::string_view deed);
+  void stop(std::string_view action);
   void revoke();
 
   const nccl::settings settings;

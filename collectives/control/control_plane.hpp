@@ -37,10 +37,10 @@ class control_plane {
   std::uint64_t calls() const noexcept { return ledger_.calls(); }
   /// As `ledger::record`.
   void record(const signature& call, std::size_t unfinished);
-  /// Whether the next call can be recorded without throwing: no rank has left, or has said what it called that far.
-  bool is_quiet() const noexcept { return !first_to_leave_ && !ledger_.expects_calls(); }
-  /// While it is quiet, and nothing is outstanding.
-  void record_quietly(const signature& call) noexcept { ledger_.append(call); }
+  /// Whether the next call needs comparing with others: a rank has left, or has said what it called that far.
+  bool must_check_next() const noexcept { return first_to_leave_ || ledger_.expects_calls(); }
+  /// A cheaper `record`, for a call that needs no such check, while nothing is outstanding.
+  void record_unchecked(const signature& call) noexcept { ledger_.append(call); }
 
   /// Has every rank compare its call with this one.
   void compare_everywhere(const claim& call);

@@ -17,7 +17,7 @@ class ledger {
 
   /// `unfinished` is how many earlier calls are outstanding. Those are remembered however many they are.
   void record(const signature& call, std::size_t unfinished);
-  /// The same for a call that none is outstanding before, and that no claim is waiting for.
+  /// A cheaper `record`, for when no earlier call is outstanding and `expects_calls` is false.
   void append(const signature& call) noexcept {
     recent_[index_of(calls_++)] = call;
     const auto words = std::bit_cast<std::array<std::uint64_t, 4>>(call);

@@ -11,7 +11,7 @@ namespace {
 // A diagnosis must fit in the window of a rank that is not reading.
 constexpr std::size_t most_named = 8;
 constexpr std::size_t most_culprits = 128;
-constexpr std::size_t longest_deed = 2048;
+constexpr std::size_t longest_action = 2048;
 
 }  // namespace
 
@@ -71,8 +71,8 @@ failure verdicts::mismatch(const disagreement& found) const {
                {std::min(found.rank, found.other_rank), std::max(found.rank, found.other_rank)}, found.number);
 }
 
-failure verdicts::own(error_code code, std::string_view deed, std::optional<std::uint64_t> number) const {
-  return blame(code, fmt::format("{} {}", name(rank_), deed.substr(0, longest_deed)), {rank_}, number);
+failure verdicts::own(error_code code, std::string_view action, std::optional<std::uint64_t> number) const {
+  return blame(code, fmt::format("{} {}", name(rank_), action.substr(0, longest_action)), {rank_}, number);
 }
 
 failure verdicts::held_up(const operation& op, clock::duration waited, const census& roll, std::uint32_t round,

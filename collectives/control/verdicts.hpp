@@ -19,8 +19,8 @@ class verdicts {
   failure link_lost(const link_fault& fault, bool peer_answers) const;
   failure left_early(int peer, std::uint64_t calls) const;
   failure mismatch(const disagreement& found) const;
-  /// This rank's own doing: its name, then `deed`.
-  failure own(error_code code, std::string_view deed, std::optional<std::uint64_t> number = {}) const;
+  /// This rank's own doing: its name, then `action`.
+  failure own(error_code code, std::string_view action, std::optional<std::uint64_t> number = {}) const;
 
   /// Who holds up `op`, by the answers to the census `round`. If nobody seems to, it is `awaited_peer`.
   failure held_up(const operation& op, clock::duration waited, const census& roll, std::uint32_t round,

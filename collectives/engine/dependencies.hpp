@@ -14,11 +14,11 @@ class dependencies {
     if (op.call.form != call_form::barrier) after_non_barrier_ = op.number + 1;
   }
 
-  /// `next` may begin once the collectives before the number returned have finished.
-  std::uint64_t first_beside(const operation& next, const window& running) const noexcept {
+  /// `next` may begin once all collectives with numbers below the result have finished.
+  std::uint64_t must_wait_until(const operation& next, const window& running) const noexcept {
     // The device has one scratch buffer, and does its jobs in one order.
     if (next.where == memory::device) return running.end;
-    // So a rank that has left a barrier knows that all ranks have finished what they called before it.
+    // A barrier waits for all else, so that a rank that leaves it knows that every rank has finished its earlier calls.
     if (next.call.form == call_form::barrier) return std::max(after_device_, after_non_barrier_);
 
     std::uint64_t first = running.end;

@@ -62,7 +62,7 @@ bool engine::may_begin(const operation& op) {
       queues_in_use_ + op.work->queues.size() > most_queues) {
     return false;
   }
-  if (!next_waits_for_) next_waits_for_ = dependencies_.first_beside(op, running);
+  if (!next_waits_for_) next_waits_for_ = dependencies_.must_wait_until(op, running);
   return running.oldest >= *next_waits_for_;
 }
 
@@ -83,8 +83,7 @@ void engine::poll_links() try {
 // Oldest first, so that later runs get only the time, and the room on the links, that earlier ones cannot use.
 void engine::advance_runs() {
   window& running = shared_.window;
-  // Nothing wakes a run when the device finishes a job.
-  if (running.size() > 0 && queue_.front().where == memory::device) running.ready.insert(running.oldest);
+  if (running.size() > 0 && run_of(running.oldest).needs_polling()) running.ready.insert(running.oldest);
   for (std::uint64_t number = running.oldest; !running.ready.empty(); ++number) {
     number = running.ready.first_from(number);
     if (number >= running.end) return;
@@ -110,7 +109,7 @@ void engine::finish_runs(operation_list& finished) {
 }
 
 void engine::raise_mismatch(const stray_message& stray) const {
-  const operation& ours = stray.found_by < shared_.window.end ? run_of(stray.found_by).op() : queue_.front();
+  const operation& ours = queue_.front();
   const auto lag = static_cast<std::int32_t>(ours.call.number - stray.theirs.number);
   throw disagreement{
       shared_.rank,

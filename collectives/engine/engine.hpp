@@ -15,7 +15,7 @@ class engine {
   void submit(operation& op);
 
   /// Whether a `straight_run` may be tried: nothing is running, and no message of a later collective has been seen.
-  bool is_clear() const noexcept { return queue_.empty() && shared_.watched.empty(); }
+  bool is_idle() const noexcept { return queue_.empty() && shared_.watched.empty(); }
   /// True if the collective has finished. If not, it must be the next to be submitted, and goes on where it stopped.
   bool try_straight(const straight_run& prepared, const straight_run::arguments& given) noexcept try {
     if (!prepared.attempt(given, shared_.links, shared_.counts, head_start_)) return false;
@@ -53,11 +53,11 @@ class engine {
   [[noreturn]] void raise_mismatch(const stray_message& stray) const;
   run& run_of(std::uint64_t number) const noexcept { return *runs_[number % window_size]; }
 
-  run::commons shared_;
+  run::shared_state shared_;
   operation_list queue_;
   /// The first in `queue_` that has not begun.
   operation* next_ = nullptr;
-  /// It waits until the collectives before this number have finished. Empty until it has been looked at.
+  /// What `dependencies_` has said of `next_`, once it has been asked.
   std::optional<std::uint64_t> next_waits_for_;
   dependencies dependencies_;
 

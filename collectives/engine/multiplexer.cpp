@@ -25,7 +25,8 @@ void multiplexer::end_sending(std::uint64_t run) noexcept {
   if (run != first_sender_) return;
   first_sender_ = senders_.empty() ? shared_.window.end : senders_.first_from(run);
   // What the runs up to the new first have sent is now behind nothing.
-  while (overtaken_ > 0 && run < first_sender_) overtaken_ -= std::exchange(overtaken_by_[++run % window_size], 0);
+  while (overtaking_ > 0 && run < first_sender_)
+    overtaking_ -= std::exchange(overtaking_by_run_[++run % window_size], 0);
 }
 
 bool multiplexer::try_send(std::uint64_t run, signature call, std::span<const std::byte> payload, lending mode,
@@ -33,14 +34,14 @@ bool multiplexer::try_send(std::uint64_t run, signature call, std::span<const st
   const std::size_t weight = run == first_sender_ ? 0 : weight_of(payload.size());
   call.overtakes = weight > 0 ? 1 : 0;
   const bool has_turn = awaiting_room_.empty() || awaiting_room_.first_from(shared_.window.oldest) >= run;
-  if (!has_turn || overtaken_ + weight > shared_.overtaking_limit || !is_open() ||
+  if (!has_turn || overtaking_ + weight > shared_.overtaking_limit || !is_open() ||
       !on_link(kind, [&](link& to) { return to.try_send(call.to_label(), payload, mode); })) {
     sleep(awaiting_room_, run);
     return false;
   }
   awaiting_room_.erase(run);
-  overtaken_by_[run % window_size] += weight;
-  overtaken_ += weight;
+  overtaking_by_run_[run % window_size] += weight;
+  overtaking_ += weight;
   return true;
 }
 
@@ -64,9 +65,9 @@ void multiplexer::retire_sends() {
 bool multiplexer::read_head() {
   if (head_) return true;
   const envelope* const next =
-      is_dry_ || !is_open() ? nullptr : on_link(memory::host, [](link& from) { return from.peek(); });
-  is_dry_ = next == nullptr;
-  if (is_dry_) return false;
+      found_nothing_ || !is_open() ? nullptr : on_link(memory::host, [](link& from) { return from.peek(); });
+  found_nothing_ = next == nullptr;
+  if (found_nothing_) return false;
   head_ = *next;
   // A label has only the low bits of the number.
   const std::uint64_t oldest = shared_.window.oldest;
@@ -123,11 +124,11 @@ void multiplexer::release(std::uint64_t run) {
 bool multiplexer::poll() {
   window& runs = shared_.window;
   if (!set_aside_.empty() && set_aside_.begin()->first < runs.oldest)
-    throw stray_message{peer_, signature::of(set_aside_.begin()->second.head.label), runs.oldest};
+    throw stray_message{peer_, signature::of(set_aside_.begin()->second.head.label)};
 
   if (!in_flight_.empty()) retire_sends();
   if (!awaiting_room_.empty()) runs.ready.insert(awaiting_room_.first_from(runs.oldest));
-  is_dry_ = false;
+  found_nothing_ = false;
   if (!awaiting_message_.empty() && read_head()) route_head();
   return !try_unwatch();
 }
@@ -135,7 +136,7 @@ bool multiplexer::poll() {
 bool multiplexer::try_unwatch() noexcept {
   is_watched_ =
       !in_flight_.empty() || !awaiting_room_.empty() || !awaiting_message_.empty() || head_ || !set_aside_.empty();
-  is_dry_ = is_dry_ && is_watched_;
+  found_nothing_ = found_nothing_ && is_watched_;
   return !is_watched_;
 }
 
@@ -143,11 +144,14 @@ bool multiplexer::try_unwatch() noexcept {
 void multiplexer::route_head() {
   window& runs = shared_.window;
   const std::uint64_t waiter = awaiting_message_.first_from(runs.oldest);
-  const auto stray = [&] { return stray_message{peer_, signature::of(head_->label), waiter}; };
+  const auto stray = [&] { return stray_message{peer_, signature::of(head_->label)}; };
   if (static_cast<std::int64_t>(head_run_ - runs.oldest) < 0) throw stray();
   const bool is_awaited = head_run_ < runs.end && awaiting_message_.contains(head_run_);
   // Unless it overtook, the peer has sent all that it will for earlier runs.
-  if (head_run_ > waiter && !signature::overtakes_in(head_->label)) throw stray();
+  if (head_run_ > waiter && !signature::overtakes_in(head_->label)) {
+    if (waiter == runs.oldest) throw stray();
+    return;
+  }
   if (is_awaited) runs.ready.insert(head_run_);
   if (is_awaited || head_run_ < waiter) return;
 

@@ -12,11 +12,10 @@
 namespace rondo::detail {
 
 /// A message that no run of this rank will take, which shows that the two ranks made different calls.
+/// It is thrown once it holds up the oldest run.
 struct stray_message {
   int peer;
   signature theirs;
-  /// The run that came upon it.
-  std::uint64_t found_by;
 };
 
 /// Shares the link to one peer among the runs in the window. To each run it looks like a link of its own.
@@ -29,7 +28,7 @@ struct stray_message {
 class multiplexer {
  public:
   /// What the multiplexers of one engine share.
-  struct commons {
+  struct shared_state {
     routes& links;
     std::size_t overtaking_limit;
     detail::window window;
@@ -41,7 +40,7 @@ class multiplexer {
   /// What a message counts for against the limit. Even an empty one takes memory to set aside.
   static constexpr std::size_t weight_of(std::size_t payload) noexcept { return payload + 128; }
 
-  multiplexer(int peer, commons& shared) : peer_(peer), shared_(shared), set_aside_(&shared.memory) {}
+  multiplexer(int peer, shared_state& shared) : peer_(peer), shared_(shared), set_aside_(&shared.memory) {}
 
   /// A send that has begun, and the queue in which it stands.
   struct sender {
@@ -62,6 +61,8 @@ class multiplexer {
   const std::byte* borrow(std::uint64_t run, memory kind);
   bool receive(std::uint64_t run, std::byte* destination);
   void release(std::uint64_t run);
+  /// `run` leaves its message where it is, so that this may be set aside.
+  void stop_waiting(std::uint64_t run) noexcept { shared_.window.has_changed |= awaiting_message_.erase(run); }
 
   /// Calls `move` with each payload that is set aside for `run`, and from then on lends what that returns.
   template <class Move>
@@ -95,18 +96,17 @@ class multiplexer {
   bool read_head();
   void route_head();
   kept_messages::iterator kept_for(std::uint64_t run);
-  void stop_waiting(std::uint64_t run) noexcept { shared_.window.has_changed |= awaiting_message_.erase(run); }
 
   int peer_;
-  commons& shared_;
+  shared_state& shared_;
   bool is_watched_ = false;
 
   /// The runs that have more to send, and the oldest of them.
   run_set senders_;
   std::uint64_t first_sender_ = 0;
   /// What each run after `first_sender_` has sent, and the sum of that.
-  std::array<std::uint32_t, window_size> overtaken_by_{};
-  std::size_t overtaken_ = 0;
+  std::array<std::uint32_t, window_size> overtaking_by_run_{};
+  std::size_t overtaking_ = 0;
   run_set awaiting_room_;
   boost::circular_buffer<sender> in_flight_;
 
@@ -114,7 +114,7 @@ class multiplexer {
   std::optional<envelope> head_;
   std::uint64_t head_run_ = 0;
   /// The link had nothing in this poll, so asking again would only cost a system call.
-  bool is_dry_ = false;
+  bool found_nothing_ = false;
   run_set awaiting_message_;
   kept_messages set_aside_;
   std::size_t set_aside_weight_ = 0;

@@ -14,7 +14,7 @@ std::size_t aligned_for_device(std::size_t bytes) { return (bytes + 255) / 256 *
 
 }  // namespace
 
-multiplexer& run::commons::link_to(int peer) {
+multiplexer& run::shared_state::link_to(int peer) {
   std::unique_ptr<multiplexer>& shared = by_peer[peer];
   if (!shared) shared = std::make_unique<multiplexer>(peer, *this);
   return *shared;
@@ -24,7 +24,7 @@ std::size_t run::scratch_needed(const operation& op) noexcept {
   return packed_size(op) + (op.work->plan.scratch * op.work->plan.window * op.call.element_size);
 }
 
-bool run::begin(operation& op, head_start taken) {
+bool run::begin(operation& op, head_start reached) {
   if (!op.awaited.is_ready()) return false;
   op_ = &op;
   work_ = op.work.get();
@@ -51,7 +51,7 @@ bool run::begin(operation& op, head_start taken) {
   stage_ = stage::preparing;
   cursor_.reset(*work_);
   next_queue_ = 0;
-  catch_up(taken);
+  catch_up(reached);
   for (std::size_t queue = 0; queue < work_->queues.size(); ++queue) {
     const schedule::queue& line = work_->queues[queue];
     if (line.way == schedule::direction::send && !has_sent_all(queue))
@@ -86,14 +86,14 @@ std::optional<std::byte*> run::device_scratch(operation& op, std::size_t bytes) 
   return scratch;
 }
 
-void run::catch_up(head_start taken) {
-  for (std::uint32_t number = 0; number < taken.steps; ++number) {
+void run::catch_up(head_start reached) {
+  for (std::uint32_t number = 0; number < reached.steps; ++number) {
     cursor_.begin(number);
     cursor_.complete(number);
   }
-  if (!taken.next_is_sending) return;
-  cursor_.begin(taken.steps);
-  const std::size_t queue = work_->rules[taken.steps].tickets.front().queue;
+  if (!reached.next_is_sending) return;
+  cursor_.begin(reached.steps);
+  const std::size_t queue = work_->rules[reached.steps].tickets.front().queue;
   shared_.link_to(work_->queues[queue].peer).follow({op_->number, &cursor_, queue});
 }
 
@@ -203,6 +203,8 @@ bool run::receive(std::size_t queue, std::uint32_t number) {
 }
 
 // Whether this run's next message from `peer` is there. Throws unless it is the one that `action` expects.
+// After a skipped call all later ones differ too, so only the oldest run throws: the first to differ is the one to
+// name.
 bool run::has_arrived(int peer, const step& action, std::size_t bytes) {
   const envelope* const head = shared_.link_to(peer).peek(op_->number);
   if (head == nullptr) {
@@ -210,8 +212,13 @@ bool run::has_arrived(int peer, const step& action, std::size_t bytes) {
     return false;
   }
   const signature theirs = signature::of(head->label);
-  if (const signature ours = signature_for(action); theirs != ours)
-    throw disagreement{shared_.rank, describe(ours), peer, describe(theirs), op_->number};
+  if (const signature ours = signature_for(action); theirs != ours) {
+    if (op_->number == shared_.window.oldest)
+      throw disagreement{shared_.rank, describe(ours), peer, describe(theirs), op_->number};
+    has_seen_mismatch_ = true;
+    shared_.link_to(peer).stop_waiting(op_->number);
+    return false;
+  }
   if (head->size != bytes)
     throw link_fault{peer, make_failure(errc::protocol_error, "a message has {} bytes, not {}", head->size, bytes)};
   return true;

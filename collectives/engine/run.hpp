@@ -10,7 +10,7 @@ namespace rondo::detail {
 class run {
  public:
   /// What the runs of one engine share.
-  struct commons : multiplexer::commons {
+  struct shared_state : multiplexer::shared_state {
     int rank;
     statistics& counts;
     std::vector<std::unique_ptr<multiplexer>> by_peer;
@@ -22,15 +22,17 @@ class run {
     multiplexer& link_to(int peer);
   };
 
-  explicit run(commons& shared) : shared_(shared) {}
+  explicit run(shared_state& shared) : shared_(shared) {}
 
   static std::size_t scratch_needed(const operation& op) noexcept;
 
   /// False if the device is not ready for `op` yet.
-  bool begin(operation& op, head_start taken);
+  bool begin(operation& op, head_start reached);
   /// Takes a step in each queue that can. False if none could.
   bool advance();
   bool is_finished() const noexcept { return stage_ == stage::finished; }
+  /// Whether it must be advanced unasked once it is the oldest: no link wakes it for the device, or for a mismatch.
+  bool needs_polling() const noexcept { return on_device() || has_seen_mismatch_; }
   /// Gives back the scratch memory.
   void end() noexcept { scratch_ = {}; }
 
@@ -42,7 +44,7 @@ class run {
   enum class stage : std::uint8_t { preparing, running, unpacking, finished };
 
   std::optional<std::byte*> device_scratch(operation& op, std::size_t bytes);
-  void catch_up(head_start taken);
+  void catch_up(head_start reached);
   void move_parts(bool packs);
   bool step_queues();
   bool step_queue(std::size_t queue);
@@ -61,12 +63,13 @@ class run {
   std::size_t bytes_in(const step& action, std::uint64_t round) const noexcept;
   std::byte* address(location where, std::uint64_t round) const noexcept;
 
-  commons& shared_;
+  shared_state& shared_;
   const operation* op_ = nullptr;
   const schedule* work_ = nullptr;
   /// Null on the host.
   reducer* device_ = nullptr;
   stage stage_ = stage::finished;
+  bool has_seen_mismatch_ = false;
   pooled_bytes scratch_;
   std::array<std::byte*, 3> buffers_{};
   schedule_cursor cursor_;

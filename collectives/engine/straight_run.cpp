@@ -73,8 +73,9 @@ class straight_run::attempt_state {
       const std::byte* data = nullptr;
       if (each.from.where != space::peer) {
         data = address(each.from);
-      } else if (link* const from = arrival(each.from, action.bytes); from == nullptr || !(data = from->borrow())) {
-        return false;
+      } else {
+        if (link* const from = arrival(each.from, action.bytes)) data = from->borrow();
+        if (data == nullptr) return false;
       }
       operands[count++] = {data, each.weight};
     }

@@ -13,7 +13,7 @@ inline constexpr std::uint64_t window_size = 256;
 class run_set {
  public:
   bool empty() const noexcept { return count_ == 0; }
-  bool contains(std::uint64_t number) const noexcept { return (words_[word_of(number)] & bit_of(number)) != 0; }
+  bool contains(std::uint64_t number) const noexcept { return (bits_[word_of(number)] & bit_of(number)) != 0; }
 
   /// These two return whether the set has changed.
   bool insert(std::uint64_t number) noexcept { return !contains(number) && flip(number, 1); }
@@ -23,7 +23,7 @@ class run_set {
   /// `from`, the result lies beyond the window.
   std::uint64_t first_from(std::uint64_t from) const noexcept {
     for (;; from += 64 - (from % 64)) {
-      if (const std::uint64_t rest = words_[word_of(from)] >> (from % 64)) return from + std::countr_zero(rest);
+      if (const std::uint64_t rest = bits_[word_of(from)] >> (from % 64)) return from + std::countr_zero(rest);
     }
   }
 
@@ -31,12 +31,12 @@ class run_set {
   static std::size_t word_of(std::uint64_t number) noexcept { return number % window_size / 64; }
   static std::uint64_t bit_of(std::uint64_t number) noexcept { return std::uint64_t{1} << (number % 64); }
   bool flip(std::uint64_t number, int change) noexcept {
-    words_[word_of(number)] ^= bit_of(number);
+    bits_[word_of(number)] ^= bit_of(number);
     count_ += change;
     return true;
   }
 
-  std::array<std::uint64_t, window_size / 64> words_{};
+  std::array<std::uint64_t, window_size / 64> bits_{};
   int count_ = 0;
 };
 

@@ -4,6 +4,8 @@
 
 #include "collectives/engine/straight_run.hpp"
 
+#include <algorithm>
+
 namespace rondo::detail {
 
 /// The small collectives that have been called lately, by all that the checks and the plan depend on. A call that is
@@ -40,13 +42,17 @@ class call_cache {
   }
 
   const straight_run* find(const key& wanted) const noexcept {
-    const entry& slot = entries_[index_of(wanted)];
-    return slot.what == wanted ? slot.prepared.get() : nullptr;
+    for (const entry& slot : sets_[index_of(wanted)]) {
+      if (slot.what == wanted) return slot.prepared.get();
+    }
+    return nullptr;
   }
 
-  /// Takes the place of any other call with the same hash.
+  /// Takes the place of the oldest call with the same hash.
   void remember(const key& what, const straight_run& prepared) {
-    entry& slot = entries_[index_of(what)];
+    auto& set = sets_[index_of(what)];
+    std::ranges::rotate(set, set.end() - 1);
+    entry& slot = set.front();
     if (!slot.prepared) slot.prepared = std::make_unique<straight_run>();
     *slot.prepared = prepared;
     slot.what = what;
@@ -54,7 +60,9 @@ class call_cache {
 
  private:
   static constexpr std::uintptr_t apart = std::uintptr_t{1} << 63U;
-  static constexpr unsigned index_bits = 5;
+  static constexpr unsigned index_bits = 4;
+  /// With fewer, calls that take turns in a loop would often push each other out.
+  static constexpr std::size_t ways = 4;
 
   struct entry {
     key what;
@@ -66,7 +74,7 @@ class call_cache {
            (64 - index_bits);
   }
 
-  std::array<entry, std::size_t{1} << index_bits> entries_;
+  std::array<std::array<entry, ways>, std::size_t{1} << index_bits> sets_;
 };
 
 }  // namespace rondo::detail

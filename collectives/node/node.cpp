@@ -70,7 +70,7 @@ void node::could_not_open(link_id id, const failure& cause, time_point now, bool
 }
 
 bool node::try_straight(const request& what, const brief_wait& wait) noexcept {
-  if (!call_cache::is_cacheable(what) || phase_ != phase::open || !engine_.is_clear() || !control_.is_quiet() ||
+  if (!call_cache::is_cacheable(what) || phase_ != phase::open || !engine_.is_idle() || control_.must_check_next() ||
       watchdog_.has_suspect() || mailbox_.size() >= most_operations) {
     return false;
   }
@@ -83,7 +83,7 @@ bool node::try_straight(const request& what, const brief_wait& wait) noexcept {
   given.call.tag = what.options.tag;
   if (what.verb == verb::barrier) given.input = given.output = engine_.barrier_token();
   if (!engine_.try_straight(*prepared, given)) return false;
-  control_.record_quietly(given.call);
+  control_.record_unchecked(given.call);
   counts_.count_success();
   return true;
 }
@@ -204,18 +204,18 @@ void node::continue_closing(time_point now) {
   alarm_ = std::min({alarm_, close_->deadline, drained ? never : now + drain_interval});
 }
 
-void node::cancel(operation& op, errc code, std::string_view deed, bool may_withdraw) {
+void node::cancel(operation& op, errc code, std::string_view action, bool may_withdraw) {
   if (is_over()) return;
   if (may_withdraw && mailbox_.withdraw(op)) {
     if (phase_ == phase::finishing) alarm_ = time_point::min();
     return refuse(op, {errc::cancelled, describe(op) + " was cancelled before anything matched it"});
   }
   const bool is_collective = op.type == operation_type::collective;
-  fail(verdicts_.own(code, fmt::format("{} {}", deed, describe(op)),
+  fail(verdicts_.own(code, fmt::format("{} {}", action, describe(op)),
                      is_collective ? std::optional(op.number) : std::nullopt));
 }
 
-void node::abort(error_code code, std::string_view deed) { abort(verdicts_.own(code, deed)); }
+void node::abort(error_code code, std::string_view action) { abort(verdicts_.own(code, action)); }
 
 void node::abort(failure diagnosis) {
   if (!is_over()) fail(std::move(diagnosis));

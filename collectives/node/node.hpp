@@ -57,9 +57,9 @@ class node {
   time_point alarm() const noexcept { return alarm_; }
 
   /// Fails the communicator, unless `op` is a receive that nothing has matched, and `may_withdraw`.
-  void cancel(operation& op, errc code, std::string_view deed, bool may_withdraw = true);
+  void cancel(operation& op, errc code, std::string_view action, bool may_withdraw = true);
   /// Fails the communicator, as this rank's doing.
-  void abort(error_code code, std::string_view deed);
+  void abort(error_code code, std::string_view action);
   /// The same, with a diagnosis that blames others.
   void abort(failure diagnosis);
 

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <rondo/detail/completion.hpp>
-
+#include "collectives/session/completion_queue.hpp"
 #include "collectives/session/fusion.hpp"
 
 #include <boost/container/small_vector.hpp>
@@ -21,8 +20,10 @@ class ended_calls {
   }
   void add(reduction spent) { reductions_.push_back(std::move(spent)); }
 
-  void complete() noexcept {
-    for (auto& [done, outcome] : completions_) outcome ? done.fail(*outcome) : done.succeed();
+  /// False if there was none to pass on.
+  bool pass_to(completion_queue& queue) {
+    for (auto& [done, outcome] : completions_) queue.push(std::move(done), std::move(outcome));
+    return !completions_.empty();
   }
 
  private:
@@ -53,7 +54,7 @@ class call_table {
     bool may_withdraw() const noexcept { return !group || group->unfinished == group->size; }
   };
 
-  /// A blank call, for one of the next three. Calls are used again, so that starting one allocates nothing.
+  /// A blank call, which must be given to `enter` or `release`. Calls are reused, so starting one allocates nothing.
   call& acquire();
   void release(call& unused);
   void enter(call& single, completion<> done);

@@ -17,6 +17,8 @@ constexpr auto default_linger = std::chrono::seconds(2);
 /// What must wait until the mutex is released.
 struct session::deferred_actions {
   ended_calls ended;
+  /// Set if there are calls to complete. Their handlers may destroy the communicator on another thread.
+  std::shared_ptr<completion_queue> completions;
   std::shared_ptr<mesh> links;
   std::vector<link_id> to_open;
   bool stops_links = false;
@@ -29,7 +31,7 @@ struct session::deferred_actions {
     links.reset();
     dropped.reset();
     context_pin = {};
-    ended.complete();
+    if (completions) completions->flush();
   }
 };
 
@@ -66,6 +68,10 @@ communicator session::failed_communicator(const failure& why) {
   return handle;
 }
 
+void session::refuse_forked_child() const {
+  if (home_.is_inherited()) raise(errc::invalid_state, "a forked child cannot use its parent's communicator");
+}
+
 template <class Work>
 void session::locked(Work work) noexcept {
   // A forked child has copies of the job's objects, but no part in it.
@@ -84,6 +90,7 @@ void session::locked(lock held, Work work) noexcept {
     node_.abort(cause.code, "failed: " + cause.message);
     settle(after);
   }
+  if (after.ended.pass_to(completions_)) after.completions = {shared_from_this(), &completions_};
   if (after.links || after.dropped) after.context_pin = pin_context();
   held.unlock();
   after.run();
@@ -133,14 +140,14 @@ void session::drop_resources(deferred_actions& after) {
 // True if the call has succeeded, and so has needed no completion.
 template <class MakeCompletion>
 bool session::start_one(request& what, MakeCompletion make_completion) {
-  if (home_.is_inherited()) raise(errc::invalid_state, "a forked child cannot use its parent's communicator");
+  refuse_forked_child();
   if (has_stream(what)) [[unlikely]] {
     const device_check checked = check_device(*this, {&what, 1});
     locked([&](deferred_actions& after) { submit(what, make_completion(), checked, after); });
     return false;
   }
   lock held(mutex_);
-  if (poller_ && !timeline_ && node_.try_straight(what, wait_briefly_)) return true;
+  if (poller_ && !timeline_ && completions_.is_idle() && node_.try_straight(what, wait_briefly_)) return true;
   locked(std::move(held), [&](deferred_actions& after) { submit(what, make_completion(), {}, after); });
   return false;
 }
@@ -161,10 +168,11 @@ void session::start(request& what, completion<> done) {
 }
 
 void session::submit(request& what, completion<> done, const device_check& checked, deferred_actions& after) {
-  if (std::shared_ptr<const failure> refusal = objection(checked))
+  if (std::shared_ptr<const failure> refusal = refusal_of(checked))
     return after.ended.add(std::move(done), std::move(refusal));
   const time_point now = clock::now();
-  const bool is_first = what.verb >= verb::send || node_.first_incomplete() == node_.calls();
+  const bool is_collective = what.verb != verb::send && what.verb != verb::recv && what.verb != verb::close;
+  const bool is_first = !is_collective || node_.first_incomplete() == node_.calls();
   if (what.verb == verb::close && node_.fault()) drop_resources(after);
   call_table::call& op = calls_.acquire();
   calls_.enter(op, std::move(done));
@@ -183,7 +191,7 @@ void session::submit(request& what, completion<> done, const device_check& check
 void session::start_group(std::span<request> all, const call_options& shared, completion<> done) {
   for (request& what : all) what.within(shared);
   if (all.size() == 1) return start(all.front(), std::move(done));
-  if (home_.is_inherited()) raise(errc::invalid_state, "a forked child cannot use its parent's communicator");
+  refuse_forked_child();
   const device_check checked = std::ranges::any_of(all, has_stream) ? check_device(*this, all) : device_check();
   locked([&](deferred_actions& after) {
     const time_point now = clock::now();
@@ -191,7 +199,7 @@ void session::start_group(std::span<request> all, const call_options& shared, co
     std::vector<operation*> members;
     std::vector<operation*> running;
     try {
-      if (const std::shared_ptr<const failure> refusal = objection(checked)) throw error(*refusal);
+      if (const std::shared_ptr<const failure> refusal = refusal_of(checked)) throw error(*refusal);
       for (request& what : all) {
         operation& op = *members.emplace_back(&calls_.acquire());
         interpret(what, rank_, job_->size(), op);
@@ -217,7 +225,7 @@ void session::start_group(std::span<request> all, const call_options& shared, co
 }
 
 // Why a call cannot even be given to the node, or null.
-std::shared_ptr<const failure> session::objection(const device_check& checked) const {
+std::shared_ptr<const failure> session::refusal_of(const device_check& checked) const {
   if (!is_shut_down_) return checked.rejection;
   return std::make_shared<const failure>(failure{errc::broken_promise, "the communicator's io_context is gone"});
 }
@@ -228,16 +236,17 @@ void session::set_times(operation& op, const request& what, time_point now) cons
                                       : later_by(now, what.verb == verb::close ? default_linger : timeout_);
 }
 
-// A starting call takes one too: a peer that is about to answer is worth waiting for there, since a trip through the
-// `io_context` would take longer.
+// The call that starts an operation takes a turn too, since a peer that is about to answer does so sooner than a trip
+// through the `io_context` would end.
 void session::take_turn(time_point now) {
   is_asleep_ = false;
   if (!node_.is_busy()) return;
   const poller::advice next = poller_->take_turn(now, [this](time_point time) {
     const bool moved = node_.poll(time);
     // The mesh can open a link only once this turn is over.
-    if (node_.has_finished_any() || !node_.is_busy() || node_.links().needs_attention() || mutex_.is_wanted())
+    if (node_.has_finished_any() || !node_.is_busy() || node_.links().needs_attention())
       return poller::activity::finished;
+    if (mutex_.is_wanted()) return moved ? poller::activity::finished : poller::activity::interrupted;
     return moved ? poller::activity::moved : poller::activity::stalled;
   });
   is_asleep_ = next == poller::advice::sleep && arm(false);
@@ -296,6 +305,7 @@ std::shared_ptr<accelerator> session::device(const std::function<std::shared_ptr
 }
 
 void session::wait_failure(completion<> done) {
+  refuse_forked_child();
   locked([&](deferred_actions& after) {
     poller_ ? calls_.add_failure_waiter(std::move(done)) : after.ended.add(std::move(done), node_.fault());
   });
@@ -312,8 +322,8 @@ void session::cancel(const void* id, cancel_reason reason) noexcept {
   });
 }
 
-void session::abort(std::string_view deed, errc code) noexcept {
-  locked([&](deferred_actions&) { node_.abort(code, deed); });
+void session::abort(std::string_view action, errc code) noexcept {
+  locked([&](deferred_actions&) { node_.abort(code, action); });
 }
 
 void session::abort(failure diagnosis) noexcept {
@@ -343,11 +353,13 @@ std::optional<failure> session::fault() const {
 }
 
 std::shared_ptr<rank_resources> session::resources() {
+  refuse_forked_child();
   const lock held(mutex_);
   return resources_;
 }
 
 std::shared_ptr<rank_resources> session::take_resources() {
+  refuse_forked_child();
   const lock held(mutex_);
   has_resources_ = false;
   return std::move(resources_);

@@ -20,7 +20,7 @@ class session final : public io_core, public poller::client, public std::enable_
  public:
   session(std::shared_ptr<rank_resources> resources, std::shared_ptr<const roster> job, int rank);
 
-  /// Starts it, and `links`, which opens what the node asks for and gives that to `receiver`.
+  /// Starts the session. `links` opens the links that the node asks for, and hands them to `receiver`.
   communicator open(const std::shared_ptr<mesh>& links, std::shared_ptr<mesh::client> receiver);
   static session& of(const communicator& handle) { return static_cast<session&>(*handle.owner()); }
   /// What a join, a split or a recovery yields if it fails.
@@ -51,7 +51,7 @@ class session final : public io_core, public poller::client, public std::enable_
   void wait_failure(completion<> done);
   void cancel(const void* id, cancel_reason reason) noexcept override;
   /// As `node::abort`.
-  void abort(std::string_view deed, errc code = errc::aborted) noexcept;
+  void abort(std::string_view action, errc code = errc::aborted) noexcept;
   void abort(failure diagnosis) noexcept;
   /// The communicator is being destroyed.
   void release() noexcept;
@@ -69,6 +69,7 @@ class session final : public io_core, public poller::client, public std::enable_
   using lock = std::unique_lock<fair_mutex>;
 
   void shutdown() noexcept override;
+  void refuse_forked_child() const;
 
   template <class Work>
   void locked(Work work) noexcept;
@@ -80,7 +81,7 @@ class session final : public io_core, public poller::client, public std::enable_
   template <class MakeCompletion>
   bool start_one(request& what, MakeCompletion make_completion);
   void submit(request& what, completion<> done, const device_check& checked, deferred_actions& after);
-  std::shared_ptr<const failure> objection(const device_check& checked) const;
+  std::shared_ptr<const failure> refusal_of(const device_check& checked) const;
   void set_times(operation& op, const request& what, time_point now) const;
   void take_turn(time_point now);
   bool arm(bool control);
@@ -98,6 +99,8 @@ class session final : public io_core, public poller::client, public std::enable_
   std::atomic<const failure*> fault_ = nullptr;
   std::atomic<bool> has_resources_ = true;
 
+  completion_queue completions_;
+
   fair_mutex mutex_;
   std::shared_ptr<rank_resources> resources_;
   std::shared_ptr<mesh> mesh_;
@@ -109,7 +112,7 @@ class session final : public io_core, public poller::client, public std::enable_
   /// Empty unless there is a trace, and once the node has ended.
   std::optional<timeline> timeline_;
   bool is_asleep_ = false;
-  /// As the loop of a `rondo::context` was last told.
+  /// Whether the event loop of a `rondo::context` counts this session among the busy ones.
   bool is_busy_ = false;
   bool is_shut_down_ = false;
   std::optional<std::stop_callback<std::function<void()>>> on_abort_flag_;

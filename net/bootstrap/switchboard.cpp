@@ -105,7 +105,7 @@ void switchboard::connect(std::uint64_t group, call_handler answer) {
 }
 
 void switchboard::disconnect(std::uint64_t group, call_handler answer) {
-  // They are kept apart, so that many splits do not push out a recovery's decision.
+  // Groups that still answer have a list of their own, so that many splits do not push out a recovery's decision.
   auto [remembered, most] = answer ? std::tie(answering_, most_answering) : std::tie(ended_, most_ended);
   remembered.push_back({group, std::move(answer)});
   if (remembered.size() > most) remembered.pop_front();
@@ -150,7 +150,8 @@ asio::awaitable<void> switchboard::put_through(std::shared_ptr<switchboard> self
   } else if (group != join_group && self->early_.size() < max_ranks) {
     const auto patience = std::max(self->settings_.timeout, self->settings_.join_timeout);
     self->early_.emplace(group, early_caller{std::move(caller), later_by(clock::now(), patience)});
-    if (self->early_.size() == 1) self->tasks_.spawn(sweep_early_callers(self));
+    // Nobody would cancel it with no group connected. `connect` starts it then.
+    if (self->early_.size() == 1 && !self->connected_.empty()) self->tasks_.spawn(sweep_early_callers(self));
   }
 }
 

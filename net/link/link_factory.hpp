@@ -20,7 +20,7 @@ class link_factory {
   /// The caller's side of a link that is about to be dialled.
   struct attempt {
     socket_type over;
-    /// Outlives what it returns.
+    /// The caller must keep this function alive until the coroutine that it returns has ended.
     std::function<opening(socket)> set_up;
   };
 

@@ -78,8 +78,8 @@ asio::awaitable<void> mesh::dial_by(link_id id, link_factory& way, std::string r
   socket connection = co_await board_->dial(job_->members[id.peer], job_->group, prepared.over);
   if (stages_[id] == stage::open) co_return;
   stages_[id] = stage::asked;
-  const link_request wish{rank_, id.lane, way.kind(), reason};
-  co_await send_message(connection, wish);
+  const link_request request{rank_, id.lane, way.kind(), reason};
+  co_await send_message(connection, request);
   if (!co_await receive_message<bool>(connection)) {
     if (stages_[id] == stage::asked) stages_[id] = stage::dialling;
     co_return;
@@ -90,19 +90,20 @@ asio::awaitable<void> mesh::dial_by(link_id id, link_factory& way, std::string r
 }
 
 // Null for a request that no rank of this job would make.
-link_factory* mesh::factory_for(const link_request& wish) const {
-  if (wish.rank < 0 || wish.rank >= job_->size() || wish.rank == rank_ || wish.lane > lane::control) return nullptr;
-  const auto& ways = ways_.for_lane(wish.lane);
-  const auto found = std::ranges::find(ways, wish.kind, &link_factory::kind);
+link_factory* mesh::factory_for(const link_request& request) const {
+  if (request.rank < 0 || request.rank >= job_->size() || request.rank == rank_ || request.lane > lane::control)
+    return nullptr;
+  const auto& ways = ways_.for_lane(request.lane);
+  const auto found = std::ranges::find(ways, request.kind, &link_factory::kind);
   return found == ways.end() ? nullptr : found->get();
 }
 
 asio::awaitable<void> mesh::answer(std::shared_ptr<mesh> self, socket caller) {
   if (!self) co_return;
-  const auto wish = co_await receive_message<link_request>(caller);
-  link_factory* const way = self->factory_for(wish);
+  const auto request = co_await receive_message<link_request>(caller);
+  link_factory* const way = self->factory_for(request);
   if (way == nullptr || !self->client_) co_return;
-  const link_id id{wish.rank, wish.lane};
+  const link_id id{request.rank, request.lane};
   const member& peer = self->job_->members[id.peer];
   self->board_->note_caller(peer, caller.remote_address());
   stage& state = self->stages_.try_emplace(id, stage::dialling).first->second;
@@ -113,7 +114,7 @@ asio::awaitable<void> mesh::answer(std::shared_ptr<mesh> self, socket caller) {
   try {
     co_await send_message(caller, accepted);
     std::unique_ptr<link> opened = co_await way->answer(std::move(caller));
-    self->hand_over(id, std::move(opened), wish.reason);
+    self->hand_over(id, std::move(opened), request.reason);
   } catch (...) {
     const failure cause = current_failure();
     if (!self->client_) co_return;

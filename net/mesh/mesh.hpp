@@ -48,7 +48,7 @@ class mesh : public std::enable_shared_from_this<mesh> {
   static asio::awaitable<void> answer(std::shared_ptr<mesh> self, socket caller);
   asio::awaitable<void> dial_best(link_id id);
   asio::awaitable<void> dial_by(link_id id, link_factory& way, std::string reason);
-  link_factory* factory_for(const link_request& wish) const;
+  link_factory* factory_for(const link_request& request) const;
   void hand_over(link_id id, std::unique_ptr<link> opened, std::string reason) const;
   void report(link_id id, const failure& cause) const;
   template <class Work>

@@ -24,7 +24,7 @@ struct rank_resources {
   /// This rank's number among those of its machine, by which it chooses an adapter. It comes from the first
   /// communicator, so that splits keep the same adapter.
   std::optional<int> local_rank;
-  /// The most that any communicator has shown. The ranks that a split leaves out still compete.
+  /// Gathered over all of this rank's communicators, since the ranks that a split leaves out still compete with it.
   competition rivals;
 };
 

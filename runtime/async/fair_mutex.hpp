@@ -1,5 +1,7 @@
 #pragma once
 
+#include "runtime/os/processor.hpp"
+
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
@@ -26,7 +28,14 @@ class fair_mutex {
   }
 
  private:
+  static constexpr int most_spins = 128;
+
   [[gnu::noinline]] void wait_for(std::uint32_t ticket) {
+    // A holder that polls lets go as soon as it sees a waiter. Were that asleep by then, each would sleep in turn.
+    for (int spins = 0; spins < most_spins; ++spins) {
+      if (now_serving_ == ticket) return;
+      relax();
+    }
     std::unique_lock lock(sleep_mutex_);
     served_.wait(lock, [&] { return now_serving_ == ticket; });
   }

@@ -29,18 +29,22 @@ bool may_resume_inline(bool was_brief) noexcept {
   thread_local constinit struct {
     int length = 0;
     time_point ends;
-    // Reading the clock costs half of a small broadcast, so while time passes slowly it is read only every few calls.
+    // Reading the clock costs half of a small broadcast, so while time passes slowly it is read only every few calls,
+    // and whenever the kernel's coarse clock has ticked.
     int stride = 1;
     int until_reading = 0;
     time_point last_reading;
+    time_point last_tick;
   } streak;
 
   const bool is_first = streak.length == 0;
-  if ((streak.length += was_brief ? 1 : brief_calls_in_one) > longest_streak * brief_calls_in_one) {
+  streak.length += was_brief ? 1 : brief_calls_in_one;
+  if (streak.length > longest_streak * brief_calls_in_one) {
     streak.length = streak.until_reading = 0;
     return false;
   }
-  if (was_brief && --streak.until_reading > 0) return true;
+  const time_point tick = coarse_now();
+  if (std::exchange(streak.last_tick, tick) == tick && was_brief && --streak.until_reading > 0) return true;
 
   const time_point now = clock::now();
   const bool is_quick = now - std::exchange(streak.last_reading, now) < longest_time / 4;

@@ -22,7 +22,8 @@ std::uint64_t context_identity(const asio::any_io_executor& executor);
 /// Its client serialises all calls to it.
 class poller {
  public:
-  enum class activity : std::uint8_t { stalled, moved, finished };
+  /// `interrupted` ends the turn as `finished` does, but nothing has moved, so the wait goes on.
+  enum class activity : std::uint8_t { stalled, interrupted, moved, finished };
   enum class advice : std::uint8_t { go_on, sleep };
   enum class event : std::uint8_t { turn, data, control };
   enum class direction : std::uint8_t { read, write };
@@ -51,6 +52,7 @@ class poller {
     const time_point turn_ends = now + longest_turn;
     for (;;) {
       const activity result = poll(now);
+      if (result == activity::interrupted) return has_spun_enough(now) ? advice::sleep : advice::go_on;
       if (result != activity::stalled) end_wait(now);
       if (result == activity::finished) return advice::go_on;
       if (result == activity::stalled) {
@@ -108,7 +110,7 @@ class poller {
   competition rivals_;
   spin_policy spin_;
   bool turn_posted_ = false;
-  /// The clock's epoch unless it is waiting.
+  /// When the present wait stops spinning. Zero between waits.
   time_point spin_ends_;
   bool has_slept_ = false;
   time_point core_is_contested_until_;

@@ -10,7 +10,7 @@ namespace rondo::detail::verbs {
 struct queue_sizes {
   std::uint32_t sends;
   std::uint32_t receives;
-  /// A wish: an adapter that cannot grant it gets less.
+  /// An adapter that cannot do this much gets less.
   std::uint32_t inline_bytes;
 };
 

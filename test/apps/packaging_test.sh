@@ -70,9 +70,9 @@ rejects BOOST_VERSION -DBOOST_VERSION_HPP -DBOOST_VERSION=999900
 header=rondo/future.hpp rejects BOOST_ASIO_NO_TYPEID -DBOOST_ASIO_NO_TYPEID=
 
 echo "== a Boost whose private names have changed says so"
-mkdir -p changed/boost/asio/detail
-scheduler=$("$CXX" -M -x c++ - <<<'#include <boost/asio/detail/scheduler.hpp>' | grep -o '[^ ]*/detail/scheduler\.hpp')
-sed 's/bool can_dispatch()/private: friend class boost::asio::io_context; & /' "$scheduler" >changed/boost/asio/detail/scheduler.hpp
+mkdir -p changed/boost
+cp -r "$("$CXX" -M -x c++ - <<<'#include <boost/asio/version.hpp>' | grep -o '[^ ]*/boost/asio')" changed/boost
+grep -rl can_dispatch changed | xargs sed -i s/can_dispatch/may_dispatch/g
 if header=rondo/future.hpp link_probe -Ichanged; then fail "it compiled"; fi
 grep -q 'This Boost does not fit Rondo' errors || fail "$(<errors)"
 

@@ -4,6 +4,8 @@
 #include <boost/asio/recycling_allocator.hpp>
 #include <boost/test/unit_test.hpp>
 
+#include <malloc.h>
+
 namespace {
 thread_local std::uint64_t allocations_on_this_thread = 0;
 }

@@ -43,15 +43,15 @@ asio::awaitable<void> open_links(communicator& comm, drill& job) {
   co_await job.meet();
 }
 
-// The others are all-reducing, or else idle, when `victim` does `deed`.
+// The others are all-reducing, or else idle, when `victim` does `action`.
 void drill_sudden_end(const char* title, int victim, errc code, const std::string& words,
-                      const std::function<void(drill&, communicator&)>& deed) {
+                      const std::function<void(drill&, communicator&)>& action) {
   for (const transport link : drilled_links) {
     for (const bool idle : {false, true}) {
       drill job(4, test_options(link));
       job.run([&](communicator& comm) -> asio::awaitable<void> {
         co_await open_links(comm, job);
-        if (comm.rank() == victim) deed(job, comm);
+        if (comm.rank() == victim) action(job, comm);
         future<void> ended = comm.async_wait_failure();
         if (!idle) co_await all_reduce_until_failure(comm);
         const failure why = co_await failure_of(std::move(ended));

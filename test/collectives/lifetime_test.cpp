@@ -266,13 +266,21 @@ BOOST_AUTO_TEST_CASE(a_forked_child_is_refused_and_leaves_the_job_unharmed) {
   std::vector<communicator> ranks = async_join_local(loop.get_executor(), 2, test_options()).get();
   const pid_t child = ::fork();
   if (child == 0) {
-    try {
-      ranks[0].async_barrier().get();
-    } catch (const error& refusal) {
-      ranks.clear();
-      std::_Exit(refusal.code() == errc::invalid_state ? 0 : 1);
-    }
-    std::_Exit(1);
+    const auto is_refused = [](auto start) {
+      try {
+        start().detach();
+      } catch (const error& refusal) {
+        return refusal.code() == errc::invalid_state;
+      }
+      return false;
+    };
+    communicator& comm = ranks[0];
+    const bool all_were =
+        is_refused([&] { return comm.async_barrier(); }) && is_refused([&] { return comm.async_split(0, 0); }) &&
+        is_refused([&] { return comm.async_recover(); }) && is_refused([&] { return comm.async_admit(); }) &&
+        is_refused([&] { return comm.async_wait_failure(); });
+    ranks.clear();
+    std::_Exit(all_were ? 0 : 1);
   }
   int status = -1;
   ::waitpid(child, &status, 0);

@@ -146,11 +146,13 @@ BOOST_AUTO_TEST_CASE(a_mismatch_anywhere_in_the_window_is_named_and_no_wrong_res
     }
     const auto odd_rank = random.below(size);
     request& odd = calls[odd_rank][odd_call];
-    switch (random.below(4)) {
+    switch (random.below(5)) {
       case 0: odd.input = odd.output = data[odd_rank][odd_call]; break;
       case 1: odd.options.tag = 7; break;
       case 2: odd.op = max; break;
-      default: odd = request(verb::barrier);
+      case 3: odd = request(verb::barrier); break;
+      default:
+        for (request& later : std::span(calls[odd_rank]).subspan(odd_call)) later.options.tag = 7;
     }
 
     simulated_job job = any_job(random, size);
@@ -158,6 +160,7 @@ BOOST_AUTO_TEST_CASE(a_mismatch_anywhere_in_the_window_is_named_and_no_wrong_res
     for (int rank = 0; rank < size; ++rank) {
       const failure& why = *job.node(rank).fault();
       BOOST_TEST(why.code == errc::mismatch, why.message);
+      BOOST_TEST((why.operation == odd_call), why.message);
       BOOST_TEST(why.message.find(fmt::format("#{}", odd_call)) != std::string::npos, why.message);
       for (std::size_t number = 0; number < length; ++number)
         BOOST_TEST((!made[rank][number]->succeeded() || (number < odd_call && data[rank][number][0] == size)));
@@ -181,6 +184,24 @@ BOOST_AUTO_TEST_CASE(whoever_leaves_a_barrier_knows_that_all_have_finished_what_
   }
 }
 
+// One at a time, a rank would send nothing of the second until the first had made its last trip.
+BOOST_AUTO_TEST_CASE(a_large_call_sends_while_the_one_before_waits_for_its_last_message) {
+  for (std::uint64_t seed = 0; seed < seeds; ++seed) {
+    dice random(seed);
+    simulated_job job(random, random_topology(random, 2), {algorithm::ring, false, 64});
+    std::vector data(4, std::vector(1024, 1));
+    std::vector<simulated_job::call*> firsts;
+    for (int rank = 0; rank < 2; ++rank) {
+      firsts.push_back(&job.start(rank, {verb::all_reduce, data[rank], data[rank]}));
+      job.start(rank, {verb::all_reduce, data[2 + rank], data[2 + rank]});
+    }
+    while (std::ranges::none_of(firsts, &simulated_job::call::completions)) job.step();
+    const auto sent = [&](int rank) { return job.node(rank).counts().snapshot().peers[1 - rank].bytes_sent; };
+    BOOST_TEST(std::max(sent(0), sent(1)) > 1024 * sizeof(int), "seed " << seed);
+    job.run();
+  }
+}
+
 // Rank 1 calls nothing until rank 0 has sent all that it will.
 BOOST_AUTO_TEST_CASE(a_window_of_calls_is_on_the_wire_before_the_first_is_answered) {
   bool has_sent = false;
@@ -193,6 +214,7 @@ BOOST_AUTO_TEST_CASE(a_window_of_calls_is_on_the_wire_before_the_first_is_answer
 
     std::vector<int> data(window_size + 50, 1);
     std::vector<future<void>> all;
+    all.reserve(data.size());
     for (int& each : data) all.push_back(comm.async_all_reduce(std::span(&each, 1), sum));
     if (comm.rank() == 0) {
       while (sent() < window_size * sizeof(int) && comm.is_open()) co_await pause_for(1ms);

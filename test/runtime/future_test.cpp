@@ -99,6 +99,28 @@ BOOST_FIXTURE_TEST_CASE(awaiting_ready_futures_lets_other_handlers_run, office) 
   BOOST_TEST((seen_by_other >= 0 && seen_by_other <= 64));
 }
 
+BOOST_FIXTURE_TEST_CASE(slow_work_after_a_burst_of_brief_calls_does_not_keep_the_thread, office) {
+  int slow_steps = 0;
+  int seen_by_other = -1;
+  const auto succeeded = [&] {
+    future<void> made;
+    detail::future_access::set_succeeded(made, owner);
+    return made;
+  };
+  auto body = [&]() -> asio::awaitable<void> {
+    for (int burst = 0; burst < 100; ++burst) co_await succeeded();
+    asio::post(*io, [&] { seen_by_other = slow_steps; });
+    for (; slow_steps < 4; ++slow_steps) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(25));
+      co_await succeeded();
+    }
+  };
+  spawn(body());
+  run();
+  // A streak that has only just begun counts its time from the first of these.
+  BOOST_TEST((seen_by_other == 0 || seen_by_other == 1));
+}
+
 BOOST_FIXTURE_TEST_CASE(a_handler_keeps_its_executor_and_allocator_and_never_runs_inline, office) {
   const auto strand = asio::make_strand(*io);
   int live = 0;

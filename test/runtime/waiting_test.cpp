@@ -1,6 +1,7 @@
 #include "runtime/async/fair_mutex.hpp"
-#include "runtime/async/spin_policy.hpp"
+#include "runtime/async/poller.hpp"
 
+#include <boost/asio/io_context.hpp>
 #include <boost/test/unit_test.hpp>
 
 #include <thread>
@@ -53,6 +54,16 @@ BOOST_AUTO_TEST_CASE(a_quota_shortens_the_spin_and_a_setting_fixes_it) {
   BOOST_TEST((time_wasted(fixed, 100) == 100ms));
   const spin_policy none(0ms, {});
   BOOST_TEST((none.limit() == 0ms && !none.is_paying()));
+}
+
+BOOST_AUTO_TEST_CASE(another_threads_calls_do_not_keep_a_wait_spinning) {
+  boost::asio::io_context io;
+  poller waiting(io.get_executor(), {}, {}, {});
+  const auto interrupted = [](time_point) { return poller::activity::interrupted; };
+  const time_point start = rondo::detail::clock::now();
+  BOOST_TEST((waiting.take_turn(start, interrupted) == poller::advice::go_on));
+  BOOST_TEST((waiting.take_turn(start + (spin_policy::longest / 2), interrupted) == poller::advice::go_on));
+  BOOST_TEST((waiting.take_turn(start + spin_policy::longest, interrupted) == poller::advice::sleep));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -15,7 +15,7 @@ void check_size(int size) {
   require(size >= 1 && size <= most_ranks, "there are {} ranks, but must be 1 to {}", size, most_ranks);
 }
 
-birth plan_join(ncclComm_t* handle, const settings& chosen, const venue& where) {
+creation plan_join(ncclComm_t* handle, const settings& chosen, const venue& where) {
   const auto loop = shared_context::get();
   const auto made = std::make_shared<comm>(chosen, loop);
   return {loop, made, [made, where] { made->form(join(where), nullptr); }, handle, chosen.blocking};
@@ -23,7 +23,7 @@ birth plan_join(ncclComm_t* handle, const settings& chosen, const venue& where) 
 
 // The parent's config says whether the call waits, since that is the communicator that the program polls.
 template <class Way>
-birth plan_child(ncclComm_t* handle, const std::shared_ptr<comm>& parent, const ncclConfig_t* config, Way way) {
+creation plan_child(ncclComm_t* handle, const std::shared_ptr<comm>& parent, const ncclConfig_t* config, Way way) {
   const auto loop = shared_context::get();
   const auto made = std::make_shared<comm>(parent->settings.with(config), loop);
   return {loop, made, [made, parent, way] { made->form(way(made->settings.options), parent); }, handle,
@@ -47,16 +47,16 @@ ncclResult_t init_all(ncclComm_t* handles, int size, const int* devices) {
   chosen.options.advertise.clear();
   chosen.options.port = {};
   const unique_id id = unique_id::create(chosen.options);
-  std::vector<birth> births;
+  std::vector<creation> creations;
   for (int rank = 0; rank < size; ++rank) {
     if (device_count() > 0) {
       chosen.device = devices != nullptr ? devices[rank] : rank;
       require(chosen.device >= 0 && chosen.device < device_count(), "there is no device {} among {}", chosen.device,
               device_count());
     }
-    births.push_back(plan_join(&handles[rank], chosen, {id.options_for(rank, size, chosen.options), false, id}));
+    creations.push_back(plan_join(&handles[rank], chosen, {id.options_for(rank, size, chosen.options), false, id}));
   }
-  return submit(std::move(births));
+  return submit(std::move(creations));
 }
 
 ncclResult_t split_off(ncclComm_t handle, int color, int key, ncclComm_t* child, const ncclConfig_t* config) {

@@ -31,7 +31,7 @@ class context {
   context(const context&) = delete;
   context& operator=(const context&) = delete;
   /// As for an `io_context`: aborts the communicators that are still open, destroys handlers uncalled, and fails
-  /// futures with `broken_promise`. Inside a handler it returns at once, and all that follows the handler.
+  /// futures with `broken_promise`. Called from a handler, it returns at once, and does this when the handler ends.
   ~context();
 
   executor_type get_executor() const;

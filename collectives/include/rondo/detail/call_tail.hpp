@@ -15,7 +15,7 @@ concept returns_future =
     std::same_as<std::decay_t<Second>, as_future_t> &&
     (std::same_as<std::decay_t<First>, call_options> || std::same_as<std::decay_t<First>, as_future_t>);
 
-inline const call_options& options_in(const call_options& first) noexcept { return first; }
+inline call_options options_in(const call_options& first) noexcept { return first; }
 inline call_options options_in(as_future_t /*first*/) noexcept { return {}; }
 
 /// `launch`, for an operation that ends in `(options, token)`, `(options)`, `(token)` or `()`.

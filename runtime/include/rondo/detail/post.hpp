@@ -13,7 +13,7 @@ using tracked_io_executor = std::decay_t<decltype(boost::asio::prefer(
 /// ignores that allocator, and calls `malloc` whenever Asio's cache of two blocks is empty.
 template <class Usual = boost::asio::io_context::executor_type, class Handler>
 void post_with_allocator(const boost::asio::any_io_executor& executor, Handler handler) {
-  if (const Usual* const usual = executor.target<Usual>()) return boost::asio::post(*usual, std::move(handler));
+  if (const auto* const usual = executor.target<Usual>()) return boost::asio::post(*usual, std::move(handler));
   boost::asio::post(executor, std::move(handler));
 }
 
