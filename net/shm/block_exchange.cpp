@@ -15,6 +15,7 @@ block_exchange::block_exchange(std::size_t block_size, bool dialled, std::atomic
 
 std::optional<block_exchange::extent> block_exchange::reserve(std::size_t size) {
   if (size > block_size_) raise(errc::protocol_error, "a message of {} bytes does not fit the link", size);
+  kept_since_writing_ = 0;
   const std::size_t whole_lines = (size + 63) / 64 * 64;
   if (whole_lines > room_) {
     // The word's cache line is the peer's, so it is read only when it could matter.
@@ -62,7 +63,9 @@ void block_exchange::keep(std::uint32_t block) {
   if (block == 1 - spare_) return hand_over(block);
   collect();
   free_.push_back(block);
-  for (; free_.size() + (room_ > 0 ? 1 : 0) > most_kept; free_.erase(free_.begin())) hand_over(free_.front());
+  kept_since_writing_ = std::min(kept_since_writing_ + 1, block_count);
+  const std::uint32_t most = kept_since_writing_ == block_count ? most_kept_by_reader : most_kept;
+  for (; free_.size() + (room_ > 0 ? 1 : 0) > most; free_.erase(free_.begin())) hand_over(free_.front());
 }
 
 void block_exchange::hand_over(std::uint32_t block) {

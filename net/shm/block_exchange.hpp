@@ -23,6 +23,8 @@ class block_exchange {
   static constexpr std::uint32_t block_count = 8;
   /// An end hands over what it has beyond this, besides its spare.
   static constexpr std::uint32_t most_kept = 4;
+  /// The same for an end that has only read for a while, so that a stream in one direction has most of the blocks.
+  static constexpr std::uint32_t most_kept_by_reader = 1;
 
   /// Where a payload lies.
   struct extent {
@@ -59,6 +61,7 @@ class block_exchange {
   std::uint64_t write_at_ = 0;
   std::size_t room_ = 0;
   bool has_read_since_writing_ = false;
+  std::uint32_t kept_since_writing_ = 0;
   /// The block in which the peer may put its next payload.
   std::optional<std::uint32_t> reading_;
 };
