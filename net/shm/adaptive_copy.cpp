@@ -12,6 +12,14 @@ namespace {
 // Shorter copies wait on latency, which memory has more of than any cache.
 constexpr std::size_t smallest_streamed = 4096;
 
+struct way {
+  void (*copy)(std::byte* target, const std::byte* source, std::size_t size) noexcept;
+  /// What its time counts for, against the others'.
+  std::uint64_t weight;
+};
+// Streaming must win clearly, since it also sends the reader to memory.
+constexpr std::array<way, 3> ways{{{copy_by_vectors, 2}, {copy_by_libc, 2}, {copy_past_caches, 3}}};
+
 }  // namespace
 
 void adaptive_copy::operator()(std::byte* target, std::span<const std::byte> source) noexcept {
@@ -19,24 +27,21 @@ void adaptive_copy::operator()(std::byte* target, std::span<const std::byte> sou
     copy_bytes(target, source.data(), source.size());
     return;
   }
-  // Streaming must win clearly, since it also sends the reader to memory.
-  const bool streaming_wins = 3 * cost_[1] < 2 * cost_[0];
-  if (std::exchange(streaming_won_, streaming_wins) != streaming_wins)
-    until_trial_ = trial_interval_ = shortest_interval;
-  // Trying the loser costs up to five copies' time, so the longer it has lost, the more seldom it is tried.
-  const bool is_trial = --until_trial_ == 0;
-  if (is_trial) until_trial_ = trial_interval_ = std::min(2 * trial_interval_, longest_interval);
-  const bool streams = streaming_wins != is_trial;
-  const time_point start = clock::now();
-  if (streams) {
-    copy_past_caches(target, source.data(), source.size());
-  } else {
-    copy_bytes(target, source.data(), source.size());
+  const auto best = static_cast<std::size_t>(std::ranges::min_element(cost_) - cost_.begin());
+  if (std::exchange(best_, best) != best) until_trial_ = trial_interval_ = shortest_interval;
+  std::size_t chosen = best;
+  // The losers are tried in turn. That costs up to five copies' time, so the longer they have lost, the more seldom.
+  if (--until_trial_ == 0) {
+    until_trial_ = trial_interval_ = std::min(2 * trial_interval_, longest_interval);
+    chosen = (best + 1 + (trials_++ % 2)) % ways.size();
   }
-  const auto taken =
-      static_cast<std::uint64_t>(std::chrono::nanoseconds(clock::now() - start).count() << 16U) / source.size();
+  const time_point start = clock::now();
+  ways.at(chosen).copy(target, source.data(), source.size());
+  const auto taken = ways.at(chosen).weight *
+                     static_cast<std::uint64_t>(std::chrono::nanoseconds(clock::now() - start).count() << 16U) /
+                     source.size();
   // Interrupts and page faults only ever add time, so good news counts at once and bad news little by little.
-  std::uint64_t& cost = cost_.at(streams ? 1 : 0);
+  std::uint64_t& cost = cost_.at(chosen);
   cost = cost == 0 ? taken : std::min(taken, cost + (cost / 8) + 1);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
 
 namespace rondo::detail {
@@ -14,6 +15,13 @@ void copy_by_vectors(std::byte* target, const std::byte* source, std::size_t siz
 inline void copy_bytes(std::byte* target, const std::byte* source, std::size_t size) noexcept {
   if (size >= shortest_vector_copy) return copy_by_vectors(target, source, size);
   if (size > 0) std::memcpy(target, source, size);
+}
+
+/// `memcpy`, except where that would be fifteen times slower.
+inline void copy_by_libc(std::byte* target, const std::byte* source, std::size_t size) noexcept {
+  const auto lead = (reinterpret_cast<std::uintptr_t>(target) - reinterpret_cast<std::uintptr_t>(source)) % 4096;
+  if (size == 0 || (lead > 0 && lead < 32)) return copy_bytes(target, source, size);
+  std::memcpy(target, source, size);
 }
 
 /// Writes straight to memory, and leaves the target in no cache. The bytes are visible before any later store.

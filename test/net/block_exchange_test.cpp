@@ -67,6 +67,16 @@ BOOST_FIXTURE_TEST_CASE(an_answer_goes_where_the_question_was, two_accounts) {
   BOOST_TEST(ends[1].reserve(block_size).value().offset == question.offset);
 }
 
+BOOST_FIXTURE_TEST_CASE(a_stream_in_one_direction_gets_most_of_the_blocks, two_accounts) {
+  std::vector<block_exchange::extent> in_flight;
+  for (int burst = 0; burst < 10; ++burst) {
+    for (const block_exchange::extent each : std::exchange(in_flight, {})) ends[1].consume(each);
+    while (const auto room = ends[0].reserve(block_size)) in_flight.push_back(*room);
+  }
+  // All but the reader's spare, and what it keeps.
+  BOOST_TEST(in_flight.size() == block_exchange::block_count - 1 - block_exchange::most_kept_by_reader);
+}
+
 BOOST_FIXTURE_TEST_CASE(a_payload_larger_than_a_block_is_refused, two_accounts) {
   test::expect_error([&] { ends[0].reserve(block_size + 1); }, errc::protocol_error);
 }
