@@ -20,10 +20,21 @@ class ended_calls {
   }
   void add(reduction spent) { reductions_.push_back(std::move(spent)); }
 
-  /// False if there was none to pass on.
-  bool pass_to(completion_queue& queue) {
-    for (auto& [done, outcome] : completions_) queue.push(std::move(done), std::move(outcome));
-    return !completions_.empty();
+  /// False if there was none.
+  bool pass_successes_to(completion_queue& queue) {
+    bool has_passed = false;
+    for (auto& [done, outcome] : completions_) {
+      if (!outcome) queue.push(std::move(done));
+      has_passed |= !outcome;
+    }
+    return has_passed;
+  }
+
+  /// Failures wait in no queue, so that a refused call's future is ready when the starting call returns.
+  void complete_failures() noexcept {
+    for (auto& [done, outcome] : completions_) {
+      if (outcome) done.fail(*outcome);
+    }
   }
 
  private:

@@ -3,20 +3,18 @@
 #include <rondo/detail/completion.hpp>
 
 #include <atomic>
-#include <memory>
 #include <mutex>
 #include <vector>
 
 namespace rondo::detail {
 
-/// Completes calls in the order in which they ended, whichever threads ended them. No thread waits for another: one
-/// that finds a flush under way leaves its calls to that.
+/// Completes successful calls in the order in which they ended, whichever threads ended them. No thread waits for
+/// another: one that finds a flush under way leaves its calls to that.
 class completion_queue {
  public:
-  /// `outcome` is null after a success.
-  void push(completion<> done, std::shared_ptr<const failure> outcome) {
+  void push(completion<> done) {
     const std::lock_guard held(mutex_);
-    waiting_.emplace_back(std::move(done), std::move(outcome));
+    waiting_.push_back(std::move(done));
     is_idle_.store(false, std::memory_order_relaxed);
   }
 
@@ -29,7 +27,7 @@ class completion_queue {
     while (!waiting_.empty()) {
       flushed_.swap(waiting_);
       held.unlock();
-      for (auto& [done, outcome] : flushed_) outcome ? done.fail(*outcome) : done.succeed();
+      for (completion<>& done : flushed_) done.succeed();
       flushed_.clear();
       held.lock();
     }
@@ -38,12 +36,10 @@ class completion_queue {
   }
 
  private:
-  using calls = std::vector<std::pair<completion<>, std::shared_ptr<const failure>>>;
-
   std::mutex mutex_;
-  calls waiting_;
+  std::vector<completion<>> waiting_;
   /// Belongs to the thread that flushes.
-  calls flushed_;
+  std::vector<completion<>> flushed_;
   bool is_flushing_ = false;
   std::atomic<bool> is_idle_ = true;
 };

@@ -14,8 +14,9 @@ node_setup node_setup_for(const options& settings, const roster& job, int rank, 
     host_keys.push_back(each.host_key);
     machines.insert(each.machine);
   }
-  // Every transport reaches the ranks of one host, so the first in the list is the one that they use.
-  const bool shared_memory = !settings.transports.empty() && settings.transports.front() == transport::shm;
+  // TCP reaches every peer, so no transport that follows it in the list is ever used.
+  const bool shared_memory =
+      std::ranges::find(settings.transports, transport::shm) < std::ranges::find(settings.transports, transport::tcp);
   const bool crowded = std::ranges::any_of(machines, [&](auto machine) { return is_crowded(job.members, machine); });
   return {rank,
           std::move(hosts),

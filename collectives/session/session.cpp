@@ -17,7 +17,7 @@ constexpr auto default_linger = std::chrono::seconds(2);
 /// What must wait until the mutex is released.
 struct session::deferred_actions {
   ended_calls ended;
-  /// Set if there are calls to complete. Their handlers may destroy the communicator on another thread.
+  /// Set if there are successes to complete. Their handlers may destroy the communicator on another thread.
   std::shared_ptr<completion_queue> completions;
   std::shared_ptr<mesh> links;
   std::vector<link_id> to_open;
@@ -32,6 +32,7 @@ struct session::deferred_actions {
     dropped.reset();
     context_pin = {};
     if (completions) completions->flush();
+    ended.complete_failures();
   }
 };
 
@@ -90,7 +91,7 @@ void session::locked(lock held, Work work) noexcept {
     node_.abort(cause.code, "failed: " + cause.message);
     settle(after);
   }
-  if (after.ended.pass_to(completions_)) after.completions = {shared_from_this(), &completions_};
+  if (after.ended.pass_successes_to(completions_)) after.completions = {shared_from_this(), &completions_};
   if (after.links || after.dropped) after.context_pin = pin_context();
   held.unlock();
   after.run();

@@ -133,7 +133,7 @@ bool shm_link::has_free_cell() {
 bool shm_link::refresh_consumed() {
   const std::uint32_t consumed = out_->consumed;
   if (std::exchange(peer_consumed_, consumed) == consumed) return false;
-  has_news_ = true;
+  has_peer_advanced_ = true;
   return true;
 }
 
@@ -248,9 +248,9 @@ bool shm_link::has_come(std::uint32_t reasons) const noexcept {
 
 wakeup shm_link::prepare_sleep() {
   const std::uint32_t reasons = std::exchange(waiting_for_, 0);
-  const bool had_news = std::exchange(has_news_, false);
+  const bool had_advanced = std::exchange(has_peer_advanced_, false);
   if (reasons == 0) return {};
-  if (had_news && (reasons & shm::wants_room) != 0) return {.now = true};
+  if (had_advanced && (reasons & shm::wants_room) != 0) return {.now = true};
   eventfd_t rings = 0;
   ::eventfd_read(doorbell_.get(), &rings);
   import_segments();

@@ -22,13 +22,13 @@ BOOST_AUTO_TEST_CASE(a_call_that_another_thread_ends_meanwhile_is_completed_afte
   listener second([&] { order.push_back(2); });
   listener first([&] {
     std::thread([&] {
-      queue.push(completion<>(&second), nullptr);
+      queue.push(completion<>(&second));
       queue.flush();
     }).join();
     BOOST_TEST(!queue.is_idle());
     order.push_back(1);
   });
-  queue.push(completion<>(&first), nullptr);
+  queue.push(completion<>(&first));
   queue.flush();
   BOOST_TEST(order == (std::vector{1, 2}));
   BOOST_TEST(queue.is_idle());

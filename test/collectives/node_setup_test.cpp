@@ -14,7 +14,7 @@ BOOST_AUTO_TEST_CASE(links_are_priced_as_shared_memory_only_if_they_will_be_that
   BOOST_TEST(is_priced_as_shm({transport::shm}));
   BOOST_TEST(is_priced_as_shm({transport::shm, transport::tcp}));
   BOOST_TEST(!is_priced_as_shm({transport::tcp, transport::shm}));
-  BOOST_TEST(!is_priced_as_shm({transport::ib, transport::shm}));
+  BOOST_TEST(!is_priced_as_shm({transport::ib}));
 }
 
 BOOST_AUTO_TEST_CASE(a_quota_is_short_if_it_has_less_than_a_core_for_each_rank_under_it) {

@@ -2,11 +2,12 @@
 
 #include <pthread.h>
 
-#include <csignal>
 #include <thread>
 #include <utility>
 
 namespace rondo_torch {
+
+worker_pool::worker_pool() { ::pthread_sigmask(SIG_BLOCK, nullptr, &blocked_signals_); }
 
 void worker_pool::post(std::function<void()> job) {
   std::unique_lock lock(mutex_);
@@ -29,10 +30,7 @@ void worker_pool::add_thread() {
 void worker_pool::serve() {
   constexpr int most_idle = 2;
   ::pthread_setname_np(::pthread_self(), "rondo-worker");
-  // The context's thread blocks signals. So would a worker that it starts, and any process that a callback starts.
-  sigset_t none;
-  ::sigemptyset(&none);
-  ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
+  ::pthread_sigmask(SIG_SETMASK, &blocked_signals_, nullptr);
   std::unique_lock lock(mutex_);
   while (threads_ - busy_ <= most_idle) {
     posted_.wait(lock, [this] { return !queue_.empty(); });

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <csignal>
 #include <deque>
 #include <functional>
 #include <mutex>
@@ -13,6 +14,10 @@ namespace rondo_torch {
 /// operation, so no fixed number of threads would do.
 class worker_pool {
  public:
+  /// Workers block the signals that the calling thread does. They would otherwise inherit the mask of the context's
+  /// thread, which blocks all, and pass that on to any process that a callback starts.
+  worker_pool();
+
   void post(std::function<void()> job);
   /// False if some job has not ended by the deadline.
   bool drain_until(std::chrono::steady_clock::time_point deadline);
@@ -21,6 +26,7 @@ class worker_pool {
   void add_thread();
   void serve();
 
+  sigset_t blocked_signals_{};
   std::mutex mutex_;
   std::condition_variable posted_;
   std::condition_variable ended_;

@@ -16,7 +16,7 @@ class session;
 ///
 /// Each operation takes its arguments, then optionally `call_options`, then optionally a completion token. With no
 /// token it starts at once and returns a `future`. Collectives match across ranks in the order in which they start, and
-/// many may be outstanding; those run at once as far as their buffers are apart, and complete in order. Buffers must
+/// many may be outstanding; those run at once as far as their buffers are apart, and succeed in order. Buffers must
 /// stay valid and untouched until the operation completes.
 ///
 /// A call with bad arguments fails alone, as if it had not been made. Any other failure, a terminal cancellation

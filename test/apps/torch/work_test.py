@@ -95,12 +95,12 @@ def test_a_callback_may_wait_for_another_collective():
     with_latecomer(early, lambda: [add_ones(), add_ones()])
 
 
-def test_callbacks_run_with_no_signal_blocked():
+def test_callbacks_block_the_signals_that_the_program_does():
     def early(release):
         done = dist.all_reduce(torch.ones(4), async_op=True).get_future()
         blocked = done.then(lambda _: signal.pthread_sigmask(signal.SIG_BLOCK, []))
         release()
-        assert blocked.wait() == set()
+        assert blocked.wait() == signal.pthread_sigmask(signal.SIG_BLOCK, [])
 
     with_latecomer(early, lambda: dist.all_reduce(torch.ones(4)))
 
