@@ -61,7 +61,7 @@ class multiplexer {
   const std::byte* borrow(std::uint64_t run, memory kind);
   bool receive(std::uint64_t run, std::byte* destination);
   void release(std::uint64_t run);
-  /// `run` leaves its message where it is, so that this may be set aside.
+  /// `run` will not take its next message for now, so that message may be set aside.
   void stop_waiting(std::uint64_t run) noexcept { shared_.window.has_changed |= awaiting_message_.erase(run); }
 
   /// Calls `move` with each payload that is set aside for `run`, and from then on lends what that returns.

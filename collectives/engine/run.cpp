@@ -203,8 +203,7 @@ bool run::receive(std::size_t queue, std::uint32_t number) {
 }
 
 // Whether this run's next message from `peer` is there. Throws unless it is the one that `action` expects.
-// After a skipped call all later ones differ too, so only the oldest run throws: the first to differ is the one to
-// name.
+// After a skipped call all later ones differ too, so a run throws only once no earlier one is left to do so.
 bool run::has_arrived(int peer, const step& action, std::size_t bytes) {
   const envelope* const head = shared_.link_to(peer).peek(op_->number);
   if (head == nullptr) {

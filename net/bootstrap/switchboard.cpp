@@ -150,7 +150,7 @@ asio::awaitable<void> switchboard::put_through(std::shared_ptr<switchboard> self
   } else if (group != join_group && self->early_.size() < max_ranks) {
     const auto patience = std::max(self->settings_.timeout, self->settings_.join_timeout);
     self->early_.emplace(group, early_caller{std::move(caller), later_by(clock::now(), patience)});
-    // Nobody would cancel it with no group connected. `connect` starts it then.
+    // With no group connected, a sweep would keep `run()` from returning. `connect` starts one then.
     if (self->early_.size() == 1 && !self->connected_.empty()) self->tasks_.spawn(sweep_early_callers(self));
   }
 }

@@ -62,7 +62,7 @@ class shm_link final : public link {
   std::uint32_t sent_ = 0;
   std::uint32_t completed_ = 0;
   std::uint32_t peer_consumed_ = 0;
-  /// That count has changed since `prepare_sleep`. The call that saw it may not be the one that was waiting for it.
+  /// `peer_consumed_` has changed since `prepare_sleep`, perhaps in another call than the one that waits for it.
   bool has_peer_advanced_ = false;
   /// For each cell, whether its payload was lent.
   std::array<bool, shm::channel::cell_count> was_lent_{};

@@ -31,7 +31,7 @@ class fair_mutex {
   static constexpr int most_spins = 128;
 
   [[gnu::noinline]] void wait_for(std::uint32_t ticket) {
-    // A holder that polls lets go as soon as it sees a waiter. Were that asleep by then, each would sleep in turn.
+    // A holder that polls lets go as soon as it sees a waiter, which is sooner than a sleep would end.
     for (int spins = 0; spins < most_spins; ++spins) {
       if (now_serving_ == ticket) return;
       relax();

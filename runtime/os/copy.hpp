@@ -17,7 +17,7 @@ inline void copy_bytes(std::byte* target, const std::byte* source, std::size_t s
   if (size > 0) std::memcpy(target, source, size);
 }
 
-/// `memcpy`, except where that would be fifteen times slower.
+/// `memcpy`, unless the target lies 1 to 31 bytes further into its page: see `copy_bytes`.
 inline void copy_by_libc(std::byte* target, const std::byte* source, std::size_t size) noexcept {
   const auto lead = (reinterpret_cast<std::uintptr_t>(target) - reinterpret_cast<std::uintptr_t>(source)) % 4096;
   if (size == 0 || (lead > 0 && lead < 32)) return copy_bytes(target, source, size);
