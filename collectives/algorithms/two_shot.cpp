@@ -22,10 +22,9 @@ void plan_two_shot(plan_builder& builder) {
   for (const int other : others) {
     if (needs_result(other)) builder.send(result, other, own);
   }
+  if (!needs_result(builder.rank())) return;
   // After all the sends, since a straight run takes the steps in this order.
-  for (const int other : others) {
-    if (needs_result(builder.rank())) builder.receive(builder.output(share_of(other).offset), other, share_of(other));
-  }
+  for (const int other : others) builder.receive(builder.output(share_of(other).offset), other, share_of(other));
 }
 
 }  // namespace rondo::detail

@@ -36,7 +36,6 @@ class run {
   /// Gives back the scratch memory.
   void end() noexcept { scratch_ = {}; }
 
-  const operation& op() const noexcept { return *op_; }
   /// A peer that it last found no message from, or else no room at; or -1.
   int awaited_peer() const noexcept { return awaited_sender_ >= 0 ? awaited_sender_ : awaited_receiver_; }
 
