@@ -27,4 +27,9 @@ cudaError_t launch_fold(dtype type, reduction_kind kind, const fold& job, cudaSt
   return launch_with_capacity<long_fold_capacity>(type, kind, job, stream);
 }
 
+cudaError_t load_folds() {
+  const cudaError_t status = load_fold_kernels<short_fold_capacity>();
+  return status == cudaSuccess ? load_fold_kernels<long_fold_capacity>() : status;
+}
+
 }  // namespace rondo::detail

@@ -10,4 +10,7 @@ namespace rondo::detail {
 /// outlive the call. The bits are those of `find_kernel(type, kind)`, which must exist. It takes up to 2,048 operands.
 cudaError_t launch_fold(dtype type, reduction_kind kind, const fold& job, cudaStream_t stream);
 
+/// Loads every kernel on the current device. Else CUDA does so at each one's first launch, which then may block.
+cudaError_t load_folds();
+
 }  // namespace rondo::detail

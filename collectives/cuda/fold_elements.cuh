@@ -3,7 +3,7 @@
 // What becomes of one element. Each step is that of collectives/reduce/, in the same order, so the bits are the same.
 // A format turns a `stored` element into a `lane` and back. An accumulator starts from the first operand's lane.
 
-#include "collectives/reduce/half.hpp"
+#include "collectives/reduce/float8.hpp"
 
 #include <cuda_fp16.h>
 
@@ -54,6 +54,12 @@ struct bfloat16_format {
 
   static __device__ float widen(stored half) { return widen_bfloat16(half); }
   static __device__ stored narrow(float value) { return is_nan(value) ? 0x7fc0 : narrow_to_bfloat16(value); }
+};
+
+template <class Codec>
+struct float8_format : Codec {
+  using stored = std::uint8_t;
+  using lane = float;
 };
 
 /// The two choices differ only for NaNs and for zeros of opposite sign, where their union is a NaN and -0.

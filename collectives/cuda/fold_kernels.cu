@@ -88,12 +88,20 @@ struct kernel_table {
              left<Format, operation::max>(), fold_packets<weighted_mean<Format>, Capacity>}};
   }
 
-  /// In the order of `dtype`.
-  std::array<row, 10> rows{integer<std::int8_t>(),           integer<std::uint8_t>(),
-                           integer<std::int32_t>(),          integer<std::uint32_t>(),
-                           integer<std::int64_t>(),          integer<std::uint64_t>(),
-                           floating<float16_format>(),       floating<bfloat16_format>(),
-                           floating<native_format<float>>(), floating<native_format<double>>()};
+  /// In the order of `dtype`. The empty one is for `opaque`.
+  std::array<row, 13> rows{integer<std::int8_t>(),
+                           integer<std::uint8_t>(),
+                           integer<std::int32_t>(),
+                           integer<std::uint32_t>(),
+                           integer<std::int64_t>(),
+                           integer<std::uint64_t>(),
+                           floating<float16_format>(),
+                           floating<bfloat16_format>(),
+                           floating<native_format<float>>(),
+                           floating<native_format<double>>(),
+                           row{},
+                           floating<float8_format<e4m3_codec>>(),
+                           floating<float8_format<e5m2_codec>>()};
 };
 
 cudaError_t size_grid(std::size_t bytes, dim3& grid) {
@@ -128,6 +136,22 @@ cudaError_t launch_fold_kernel(std::size_t type, std::size_t kind, const fold_ar
   return cudaLaunchKernelEx(&config, row.kernels[kind], job, lead);
 }
 
+template <std::size_t Capacity>
+cudaError_t load_fold_kernels() {
+  for (const auto& row : folding::kernel_table<Capacity>().rows) {
+    for (const auto kernel : row.kernels) {
+      // Asking about a kernel loads it.
+      cudaFuncAttributes unused{};
+      if (kernel == nullptr) continue;
+      if (const cudaError_t status = cudaFuncGetAttributes(&unused, reinterpret_cast<const void*>(kernel)))
+        return status;
+    }
+  }
+  return cudaSuccess;
+}
+
+template cudaError_t load_fold_kernels<short_fold_capacity>();
+template cudaError_t load_fold_kernels<long_fold_capacity>();
 template cudaError_t launch_fold_kernel(std::size_t, std::size_t, const fold_arguments<short_fold_capacity>&,
                                         cudaStream_t);
 template cudaError_t launch_fold_kernel(std::size_t, std::size_t, const fold_arguments<long_fold_capacity>&,

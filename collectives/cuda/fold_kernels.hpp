@@ -30,4 +30,7 @@ template <std::size_t Capacity>
 cudaError_t launch_fold_kernel(std::size_t type, std::size_t kind, const fold_arguments<Capacity>& job,
                                cudaStream_t stream);
 
+template <std::size_t Capacity>
+cudaError_t load_fold_kernels();
+
 }  // namespace rondo::detail

@@ -17,6 +17,8 @@ std::string_view to_string(dtype type) noexcept {
     case dtype::float32: return "float32";
     case dtype::float64: return "float64";
     case dtype::opaque: return "opaque";
+    case dtype::float8_e4m3: return "float8_e4m3";
+    case dtype::float8_e5m2: return "float8_e5m2";
   }
   return "unknown";
 }

@@ -1,7 +1,7 @@
 // Formats: how elements of type `stored` in memory become lanes of type `lane`, and back.
 // No include guard: kernels.cpp includes this once for each instruction set.
 
-#include "collectives/reduce/half.hpp"
+#include "collectives/reduce/float8.hpp"
 
 #include <hwy/highway.h>
 
@@ -97,11 +97,38 @@ struct bfloat16_format {
   }
 };
 
+/// For types that no instruction converts.
+template <class Stored, auto Widen, auto Narrow>
+struct lane_by_lane_format {
+  using stored = Stored;
+  using lane = float;
+
+  template <class D>
+  static HWY_NOINLINE hn::Vec<D> load(D d, const std::byte* from) {
+    std::array<stored, hn::MaxLanes(D())> elements;
+    std::array<lane, hn::MaxLanes(D())> lanes;
+    std::memcpy(elements.data(), from, sizeof(elements));
+    for (std::size_t i = 0; i < lanes.size(); ++i) lanes[i] = Widen(elements[i]);
+    return hn::LoadU(d, lanes.data());
+  }
+  template <class D>
+  static HWY_NOINLINE void store(D d, hn::Vec<D> value, std::byte* to) {
+    std::array<stored, hn::MaxLanes(D())> elements;
+    std::array<lane, hn::MaxLanes(D())> lanes;
+    hn::StoreU(with_one_nan(d, value), d, lanes.data());
+    for (std::size_t i = 0; i < lanes.size(); ++i) elements[i] = Narrow(lanes[i]);
+    std::memcpy(to, elements.data(), sizeof(elements));
+  }
+};
+
+template <class Codec>
+using float8_format = lane_by_lane_format<std::uint8_t, Codec::widen, Codec::narrow>;
+
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || (HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64)
 struct float16_format {
   using stored = std::uint16_t;
   using lane = float;
 
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || (HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64)
   template <class D>
   static HWY_INLINE hn::Vec<D> load(D d, const std::byte* from) {
     return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), load_lanes(hn::Rebind<stored, D>(), from)));
@@ -111,26 +138,11 @@ struct float16_format {
     const hn::Rebind<stored, D> halves;
     store_lanes(halves, hn::BitCast(halves, hn::DemoteTo(hn::Rebind<hwy::float16_t, D>(), with_one_nan(d, value))), to);
   }
-#else
-  // Without an instruction for it, Highway 1.0.3 truncates, and treats infinities and NaNs as numbers.
-  template <class D>
-  static HWY_NOINLINE hn::Vec<D> load(D d, const std::byte* from) {
-    std::array<stored, hn::MaxLanes(D())> halves;
-    std::array<lane, hn::MaxLanes(D())> lanes;
-    std::memcpy(halves.data(), from, sizeof(halves));
-    for (std::size_t i = 0; i < lanes.size(); ++i) lanes[i] = widen_float16(halves[i]);
-    return hn::LoadU(d, lanes.data());
-  }
-  template <class D>
-  static HWY_NOINLINE void store(D d, hn::Vec<D> value, std::byte* to) {
-    std::array<stored, hn::MaxLanes(D())> halves;
-    std::array<lane, hn::MaxLanes(D())> lanes;
-    hn::StoreU(with_one_nan(d, value), d, lanes.data());
-    for (std::size_t i = 0; i < lanes.size(); ++i) halves[i] = narrow_to_float16(lanes[i]);
-    std::memcpy(to, halves.data(), sizeof(halves));
-  }
-#endif
 };
+#else
+// Without an instruction for it, Highway 1.0.3 truncates, and treats infinities and NaNs as numbers.
+using float16_format = lane_by_lane_format<std::uint16_t, widen_float16, narrow_to_float16>;
+#endif
 
 }  // namespace rondo::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

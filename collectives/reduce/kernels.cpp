@@ -109,6 +109,8 @@ fold_kernel kernel_of_target(dtype type, reduction_kind kind) {
     case dtype::bfloat16: return floating_kernel<bfloat16_format>(kind);
     case dtype::float32: return floating_kernel<native_format<float>>(kind);
     case dtype::float64: return floating_kernel<native_format<double>>(kind);
+    case dtype::float8_e4m3: return floating_kernel<float8_format<e4m3_codec>>(kind);
+    case dtype::float8_e5m2: return floating_kernel<float8_format<e5m2_codec>>(kind);
     case dtype::opaque: break;
   }
   return nullptr;

@@ -58,9 +58,8 @@ auto visit_dtype(dtype type, Visitor visitor) {
     case dtype::bfloat16: return visitor(bfloat16{});
     case dtype::float32: return visitor(float{});
     case dtype::float64: return visitor(double{});
-    case dtype::opaque: break;
+    default: throw std::invalid_argument("the reference has no such type");
   }
-  throw std::invalid_argument("an opaque element has no value");
 }
 
 /// In the type that it is folded in.

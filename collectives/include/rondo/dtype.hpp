@@ -22,6 +22,10 @@ enum class dtype : std::uint8_t {
   float64,
   /// A type of the user's: it can be moved, and reduced by a function of the user's.
   opaque,
+  /// The 8-bit floating-point types of CUDA and PyTorch. They have no C++ type here: give a view a pointer and one of
+  /// these. A finite result that is too large becomes the largest finite value.
+  float8_e4m3,
+  float8_e5m2,
 };
 
 std::string_view to_string(dtype type) noexcept;
@@ -30,7 +34,9 @@ std::string_view to_string(dtype type) noexcept;
 constexpr std::size_t size_of(dtype type) noexcept {
   switch (type) {
     case dtype::int8:
-    case dtype::uint8: return 1;
+    case dtype::uint8:
+    case dtype::float8_e4m3:
+    case dtype::float8_e5m2: return 1;
     case dtype::float16:
     case dtype::bfloat16: return 2;
     case dtype::int32:

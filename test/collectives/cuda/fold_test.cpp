@@ -135,14 +135,15 @@ BOOST_AUTO_TEST_CASE(any_alignment_and_any_short_length_is_right) {
   }
 }
 
-BOOST_AUTO_TEST_CASE(every_16_bit_value_gives_the_hosts_bits) {
+BOOST_AUTO_TEST_CASE(every_8_and_16_bit_value_gives_the_hosts_bits) {
   if (skip_without_gpu()) return;
   std::mt19937_64 random(3);
-  for (const dtype type : {dtype::float16, dtype::bfloat16}) {
+  for (const dtype type : {dtype::float16, dtype::bfloat16, dtype::float8_e4m3, dtype::float8_e5m2}) {
     for (const reduction_kind kind : {sum, prod, min, max, avg}) {
       arena_fold task{type, kind, 65536};
       const std::span<std::byte> all = task.add_operand(0, 2);
-      for (std::size_t value = 0; value < task.count; ++value) std::memcpy(&all[2 * value], &value, 2);
+      for (std::size_t value = 0; value < task.count; ++value)
+        std::memcpy(&all[size_of(type) * value], &value, size_of(type));
       fill_with_bits(task.add_operand(0, 1), random);
       task.out = task.operands[1];
       task.check();
