@@ -97,7 +97,7 @@ class batch {
   void start(share& part) {
     part.claim = part.owner->occupy();
     communicator& core = part.owner->usable();
-    const device_scope on_its_device(part.owner->settings.device);
+    const context_scope on_its_device(part.owner->settings.device);
     group calls;
     for (operation& each : part.operations) each.add_to(calls);
     part.done = core.async_group(std::move(calls));
@@ -152,7 +152,9 @@ ncclResult_t submit(ncclComm_t handle, const arguments& given) {
   const std::optional<multiplier> factor = owner->multipliers.find(given.op);
   require(factor || static_cast<unsigned>(given.op) < ncclNumOps, "{} is no reduction of this communicator",
           static_cast<int>(given.op));
-  return in_batch([&](batch& calls) { calls.add(owner, operation(given, core.rank(), core.size(), factor)); });
+  return in_batch([&](batch& calls) {
+    calls.add(owner, operation(given, core.rank(), core.size(), owner->settings.device, factor));
+  });
 }
 
 ncclResult_t submit(std::vector<creation> creations) {

@@ -1,7 +1,9 @@
 #include "apps/nccl/device.hpp"
 
 #include "apps/nccl/status.hpp"
+#include "runtime/cuda/check.hpp"
 
+#include <atomic>
 #include <cstdlib>
 
 namespace rondo::nccl {
@@ -13,15 +15,10 @@ void check(cudaError_t status, std::string_view function) {
 }
 
 int device_count() {
-  static const int count = [] {
-    int found = 0;
-    int driver = 0;
-    const cudaError_t status = cudaGetDeviceCount(&found);
-    // With a driver that is only too old for this library, the program's pointers may well be a GPU's.
-    if (status == cudaErrorInsufficientDriver && cudaDriverGetVersion(&driver) == cudaSuccess && driver > 0)
-      check(status, "cudaGetDeviceCount");
-    return status == cudaSuccess ? found : 0;
-  }();
+  // Remembered for a forked child, which CUDA would answer with an error.
+  static std::atomic<bool> has_none = false;
+  const int count = has_none ? 0 : detail::count_devices();
+  has_none = count == 0;
   return count;
 }
 
@@ -31,8 +28,16 @@ int current_device() {
   return device;
 }
 
-memory memory_at(const void* pointer) {
-  if (pointer == nullptr || device_count() == 0) return memory::pageable;
+bool reaches_pageable_memory(int device) {
+  int reaches = 0;
+  if (device != no_device)
+    check(cudaDeviceGetAttribute(&reaches, cudaDevAttrPageableMemoryAccess, device), "cudaDeviceGetAttribute");
+  return reaches != 0;
+}
+
+memory memory_at(const void* pointer, int device) {
+  if (pointer == nullptr || device == no_device) return memory::pageable;
+  const context_scope scope(device);
   cudaPointerAttributes attributes{};
   check(cudaPointerGetAttributes(&attributes, pointer), "cudaPointerGetAttributes");
   switch (attributes.type) {
@@ -61,26 +66,15 @@ void deallocate(void* pointer) {
 std::shared_ptr<void> allocate_for_stream(std::size_t bytes, cudaStream_t stream) {
   const auto release = [stream, device = current_device()](void* pointer) {
     try {
-      const device_scope scope(device);
-      cudaStreamSynchronize(stream);
-      deallocate(pointer);
+      const context_scope scope(device);
+      cudaFreeAsync(pointer, stream);
     } catch (const error&) {
       return;  // The device has faulted, which the operation has reported.
     }
   };
-  return {allocate(bytes), release};
-}
-
-device_scope::device_scope(int device) {
-  if (device == no_device) return;
-  const int previous = current_device();
-  if (previous == device) return;
-  check(cudaSetDevice(device), "cudaSetDevice");
-  previous_ = previous;
-}
-
-device_scope::~device_scope() {
-  if (previous_ != no_device) cudaSetDevice(previous_);
+  void* pointer = nullptr;
+  check(cudaMallocAsync(&pointer, bytes, stream), "cudaMallocAsync");
+  return {pointer, release};
 }
 
 }  // namespace rondo::nccl

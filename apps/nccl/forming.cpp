@@ -43,6 +43,13 @@ formation meet(options at_venue, options base) {
   co_return co_await move_on(std::move(meeting), std::move(base));
 }
 
+const unique_id::bytes& meeting_place_of(const membership& ranks, int host) {
+  if (ranks.meeting_places.at(host) == unique_id::bytes()) {
+    throw error(errc::address_in_use, fmt::format("rank {} could reserve no port for the others to meet at", host));
+  }
+  return ranks.meeting_places[host];
+}
+
 formation result_of_split(future<communicator> started) { co_return co_await started; }
 
 }  // namespace
@@ -56,14 +63,19 @@ formation join(venue where) {
 formation reunite(const membership& old, const std::vector<int>& excluded, options base) {
   int host = 0;
   while (std::ranges::binary_search(excluded, host)) ++host;
-  if (old.meeting_places.at(host) == unique_id::bytes()) {
-    throw error(errc::address_in_use, fmt::format("rank {} could reserve no port for the others to meet at", host));
-  }
   const auto gone_below = static_cast<int>(std::ranges::lower_bound(excluded, old.core.rank()) - excluded.begin());
   options at_venue =
-      unique_id::from_bytes(old.meeting_places[host])
+      unique_id::from_bytes(meeting_place_of(old, host))
           .options_for(old.core.rank() - gone_below, old.core.size() - static_cast<int>(excluded.size()), base);
   at_venue.secret += fmt::format(" without {}", fmt::join(excluded, ","));
+  return meet(std::move(at_venue), std::move(base));
+}
+
+unique_id::bytes growth_id(const membership& old) { return meeting_place_of(old, 0); }
+
+formation grow(const unique_id& id, int rank, int size, options base) {
+  options at_venue = id.options_for(rank, size, base);
+  at_venue.secret += " growing";
   return meet(std::move(at_venue), std::move(base));
 }
 

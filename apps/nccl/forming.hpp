@@ -23,6 +23,11 @@ formation join(venue where);
 /// The ranks that are not `excluded`, which is sorted, in their old order. `old` may be in any state.
 formation reunite(const membership& old, const std::vector<int>& excluded, options base);
 
+/// Where the ranks of `old` meet newcomers. Every rank knows it, so they need not be told.
+unique_id::bytes growth_id(const membership& old);
+/// For old ranks and newcomers alike.
+formation grow(const unique_id& id, int rank, int size, options base);
+
 /// Takes the split's place in the order of `parent`'s collectives at once.
 formation split(communicator& parent, int color, int key);
 

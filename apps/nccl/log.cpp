@@ -1,12 +1,12 @@
 #include "apps/nccl/log.hpp"
 
+#include "apps/nccl/version.hpp"
 #include "runtime/os/per_process.hpp"
 
 #include <boost/algorithm/string/case_conv.hpp>
 #include <boost/algorithm/string/replace.hpp>
 #include <fmt/format.h>
 
-#include <nccl.h>
 #include <unistd.h>
 
 #include <array>
@@ -61,7 +61,7 @@ class debug_log {
       file_.reset(std::fopen(path.c_str(), "we"));
       if (!file_) put(fmt::format("NCCL WARN cannot write to NCCL_DEBUG_FILE={}\n", path));
     }
-    put(fmt::format("NCCL version {}.{}.{}+rondo\n", NCCL_MAJOR, NCCL_MINOR, NCCL_PATCH));
+    put(fmt::format("NCCL version {}.{}.{}+rondo\n", major_version, minor_version, patch_version));
   }
 
   void put(const std::string& line) {
@@ -91,6 +91,8 @@ void log(log_level level, std::string_view message) {
   auto& target = detail::per_process<debug_log>();
   if (level >= target.level().value_or(log_level::off)) target.write(level, message);
 }
+
+void announce_version() { detail::per_process<debug_log>().level(); }
 
 void direct_log(options& settings) {
   const std::optional<log_level> level = detail::per_process<debug_log>().level();

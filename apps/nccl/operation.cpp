@@ -49,15 +49,19 @@ void finish_work_on(cudaStream_t stream) {
 }  // namespace
 
 dtype dtype_for(ncclDataType_t type) {
-  constexpr std::array types{dtype::int8,   dtype::uint8,   dtype::int32,   dtype::uint32,  dtype::int64,
-                             dtype::uint64, dtype::float16, dtype::float32, dtype::float64, dtype::bfloat16};
-  require(type != ncclFloat8e4m3 && type != ncclFloat8e5m2, "fp8 is not supported");
+  constexpr std::array types{dtype::int8,    dtype::uint8,    dtype::int32,       dtype::uint32,
+                             dtype::int64,   dtype::uint64,   dtype::float16,     dtype::float32,
+                             dtype::float64, dtype::bfloat16, dtype::float8_e4m3, dtype::float8_e5m2};
   require(static_cast<std::size_t>(type) < types.size(), "{} is no data type", static_cast<int>(type));
   return types.at(type);
 }
 
-operation::operation(const arguments& given, int rank, int size, std::optional<multiplier> factor)
-    : given_(given), type_(dtype_for(given.type)), factor_(factor), reduction_(factor ? sum : reduction_for(given.op)) {
+operation::operation(const arguments& given, int rank, int size, int device, std::optional<multiplier> factor)
+    : given_(given),
+      device_(device),
+      type_(dtype_for(given.type)),
+      factor_(factor),
+      reduction_(factor ? sum : reduction_for(given.op)) {
   const bool is_message = given.verb == verb::send || given.verb == verb::recv;
   require(given.rank >= 0 && given.rank < size, "the {} is {}, but ranks go from 0 to {}", is_message ? "peer" : "root",
           given.rank, size - 1);
@@ -72,7 +76,7 @@ operation::operation(const arguments& given, int rank, int size, std::optional<m
   require(given_.input != nullptr || input_count_ == 0, "the send buffer is null");
   require(given_.output != nullptr || output_count_ == 0, "the receive buffer is null");
 
-  const std::array kinds{memory_at(given_.input), memory_at(given_.output)};
+  const std::array kinds{memory_at(given_.input, device), memory_at(given_.output, device)};
   memory_ = std::ranges::max(kinds);
   const bool has_pageable =
       (input_count_ != 0 && kinds[0] == memory::pageable) || (output_count_ != 0 && kinds[1] == memory::pageable);
@@ -80,8 +84,10 @@ operation::operation(const arguments& given, int rank, int size, std::optional<m
 }
 
 void operation::add_to(group& calls) {
-  // The host works on pinned memory, but the stream may not be done with it.
-  if (memory_ == memory::pinned) finish_work_on(given_.stream);
+  // The host does the work on host memory, but the stream may not be done with that.
+  if (memory_ == memory::pinned || (memory_ == memory::pageable && reaches_pageable_memory(device_)))
+    finish_work_on(given_.stream);
+  if (given_.launched != nullptr) check(cudaEventRecord(given_.launched, given_.stream), "cudaEventRecord");
   if (factor_ && input_count_ != 0) premultiply();
   const device_stream stream = memory_ == memory::device ? cuda::stream(given_.stream) : device_stream();
   const const_buffer_view input(given_.input, input_count_, type_, stream);
@@ -106,8 +112,9 @@ void operation::premultiply() {
   if (on_device) refuse_capture(given_.stream);
   scaling job{given_.type, given_.input, room_for_products(), input_count_, factor_->address, factor_->value};
 
-  const memory factor_memory = memory_at(job.late_factor);
+  const memory factor_memory = memory_at(job.late_factor, device_);
   if (job.late_factor != nullptr && factor_memory == memory::pageable) {
+    if (reaches_pageable_memory(device_)) finish_work_on(given_.stream);
     std::memcpy(&job.factor, std::exchange(job.late_factor, nullptr), size_of(type_));
   } else if (job.late_factor != nullptr && !on_device) {
     finish_work_on(given_.stream);

@@ -35,13 +35,15 @@ struct arguments {
   /// The root, or the peer.
   int rank = 0;
   cudaStream_t stream = nullptr;
+  /// If not null, it is recorded on the stream just before the operation.
+  cudaEvent_t launched = nullptr;
 };
 
 /// One such call, checked. It must outlive the group that it was added to, whose input it may own.
 class operation {
  public:
   /// There is a `factor` if `given.op` is a pre-multiplied sum.
-  operation(const arguments& given, int rank, int size, std::optional<multiplier> factor);
+  operation(const arguments& given, int rank, int size, int device, std::optional<multiplier> factor);
 
   /// The communicator's device must be the current one.
   void add_to(group& calls);
@@ -51,6 +53,7 @@ class operation {
   void* room_for_products();
 
   arguments given_;
+  int device_;
   dtype type_;
   std::optional<multiplier> factor_;
   reduction_kind reduction_;

@@ -4,6 +4,7 @@
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <cuda_fp8.h>
 #include <cuda_runtime_api.h>
 #include <nccl.h>
 
@@ -38,6 +39,12 @@ __host__ __device__ inline __half times(__half left, __half right) {
 __host__ __device__ inline __nv_bfloat16 times(__nv_bfloat16 left, __nv_bfloat16 right) {
   return __float2bfloat16_rn(__bfloat162float(left) * __bfloat162float(right));
 }
+__host__ __device__ inline __nv_fp8_e4m3 times(__nv_fp8_e4m3 left, __nv_fp8_e4m3 right) {
+  return __nv_fp8_e4m3(static_cast<float>(left) * static_cast<float>(right));
+}
+__host__ __device__ inline __nv_fp8_e5m2 times(__nv_fp8_e5m2 left, __nv_fp8_e5m2 right) {
+  return __nv_fp8_e5m2(static_cast<float>(left) * static_cast<float>(right));
+}
 
 template <class T>
 __host__ __device__ T factor_of(const scaling& job) {
@@ -60,6 +67,8 @@ void with_element(ncclDataType_t type, Function function) {
     case ncclBfloat16: return function(__nv_bfloat16{});
     case ncclFloat32: return function(float{});
     case ncclFloat64: return function(double{});
+    case ncclFloat8e4m3: return function(__nv_fp8_e4m3{});
+    case ncclFloat8e5m2: return function(__nv_fp8_e5m2{});
     default: return;  // No operation of another type gets this far.
   }
 }

@@ -34,8 +34,7 @@ settings settings::with(const ncclConfig_t* config) const {
   settings result = *this;
   if (config != nullptr) {
     // A program built with an older header has fewer fields, but all have those up to `netName`.
-    constexpr ncclConfig_t blank = NCCL_CONFIG_INITIALIZER;
-    require(config->magic == blank.magic && config->size >= offsetof(ncclConfig_t, splitShare),
+    require(config->magic == config_magic && config->size >= offsetof(ncclConfig_t, splitShare),
             "the config did not start as NCCL_CONFIG_INITIALIZER");
     if (config->blocking != NCCL_CONFIG_UNDEF_INT) {
       require(config->blocking == 0 || config->blocking == 1, "blocking is {}, but must be 0 or 1", config->blocking);

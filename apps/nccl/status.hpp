@@ -10,6 +10,9 @@
 
 namespace rondo::nccl {
 
+/// Follows the size in each of NCCL's structs that has an initializer.
+inline constexpr unsigned config_magic = 0xcafebeef;
+
 /// Ends the call with `ncclInvalidArgument`, unless `holds`.
 template <class... Args>
 void require(bool holds, fmt::format_string<Args...> format, Args&&... args) {

@@ -7,13 +7,11 @@ namespace rondo::detail {
 /// A link that takes both kinds of memory, in one order.
 class device_link {
  public:
-  device_link(link_id id, link& wire, link_table& links, private_stream& copies, private_stream& work,
-              submitter& cleanup, logger log)
+  device_link(link_id id, link& wire, link_environment& shared)
       : wire_(wire),
-        exchange_({id.peer, id.lane == lane::collective ? lane::collective_slots : lane::point_to_point_slots}, links,
-                  copies, cleanup, std::move(log)),
-        out_(wire, exchange_, copies),
-        in_(wire, exchange_, work) {}
+        exchange_({id.peer, id.lane == lane::collective ? lane::collective_slots : lane::point_to_point_slots}, shared),
+        out_(wire, exchange_, shared),
+        in_(wire, exchange_, shared) {}
 
   link& view(memory kind) noexcept { return kind == memory::host ? for_host_ : for_device_; }
   bool poll() { return exchange_.poll(); }

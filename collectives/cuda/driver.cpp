@@ -1,7 +1,9 @@
 #include <rondo/cuda.hpp>
 
 #include "collectives/cuda/pipeline.hpp"
+#include "collectives/engine/device_chunks.hpp"
 #include "collectives/session/accelerator_driver.hpp"
+#include "runtime/cuda/context_scope.hpp"
 #include "runtime/cuda/stream_service.hpp"
 
 namespace rondo {
@@ -25,10 +27,8 @@ std::optional<int> device_of(const const_buffer_view& buffer) {
 }
 
 // Waiting for another device's default stream would let the operation overtake the work that the user meant.
-void check_stream_of(const const_buffer_view& buffer, std::optional<int> device) {
-  auto* const stream = static_cast<cudaStream_t>(buffer.stream().native_handle());
-  const bool is_default = stream == nullptr || stream == cudaStreamLegacy || stream == cudaStreamPerThread;
-  if (is_default && device && *device != current_device()) {
+void check_stream(cudaStream_t stream, std::optional<int> device) {
+  if (is_default_stream(stream) && device && *device != current_device()) {
     raise(errc::invalid_argument,
           "the buffer is on device {}, but on this thread a default stream is that of device {}", *device,
           current_device());
@@ -41,8 +41,10 @@ class cuda_driver final : public accelerator_driver {
   int locate(std::span<const const_buffer_view> buffers, std::optional<int> preferred) const override {
     std::optional<int> found;
     for (const const_buffer_view& buffer : buffers) {
+      auto* const stream = static_cast<cudaStream_t>(buffer.stream().native_handle());
+      const context_scope scope(stream);
       const std::optional<int> device = device_of(buffer);
-      check_stream_of(buffer, device);
+      check_stream(stream, device);
       if (found && device && device != found) {
         raise(errc::invalid_argument, "the buffers are on devices {} and {}", *found, *device);
       }
@@ -51,9 +53,10 @@ class cuda_driver final : public accelerator_driver {
     return found ? *found : preferred ? *preferred : current_device();
   }
 
-  std::shared_ptr<accelerator> attach(int device, const asio::any_io_executor& executor, link_table& links,
-                                      logger log) const override {
-    return pipeline::make(stream_service::of(executor).threads_for(device), links, std::move(log));
+  std::shared_ptr<accelerator> attach(int device, const asio::any_io_executor& executor, link_table& links, int ranks,
+                                      std::size_t largest_message, logger log) const override {
+    return pipeline::make(stream_service::of(executor).resources_for(device), links,
+                          {largest_message, largest_device_chunk(ranks)}, std::move(log));
   }
 };
 

@@ -8,8 +8,8 @@ namespace rondo::detail {
 /// slot or one on the device, and keeps it there until the job that reads it is ready.
 class inbound {
  public:
-  inbound(link& wire, slot_exchange& peer, private_stream& readers) noexcept
-      : wire_(wire), peer_(peer), readers_(readers), pinned_(readers) {}
+  inbound(link& wire, slot_exchange& peer, link_environment& shared) noexcept
+      : wire_(wire), peer_(peer), shared_(shared), pinned_(shared.work, shared.device.memory) {}
 
   // As those of `link`.
   const envelope* peek();
@@ -18,21 +18,24 @@ class inbound {
   void release();
 
  private:
-  /// A message that has left the wire.
+  /// A message whose envelope the wire no longer has, or is about to give up.
   struct message {
     envelope head;
+    /// Its slot on the device, or else null: then the payload is on the wire.
     const std::byte* on_device = nullptr;
-    const std::byte* staged = nullptr;
+    std::byte* staged = nullptr;
     stream_future staging;
+    /// What has been taken off the wire, and the size of the message that is being taken.
+    std::size_t received = 0;
+    std::size_t fragment = 0;
   };
 
-  std::byte* free_slot();
-  const std::byte* stage_from_wire();
-  const std::byte* stage_from_device();
+  const std::byte* stage();
+  bool take_from_wire(std::byte* destination);
 
   link& wire_;
   slot_exchange& peer_;
-  private_stream& readers_;
+  link_environment& shared_;
   pinned_slots pinned_;
   std::optional<message> current_;
   /// The last job to read each pinned slot.

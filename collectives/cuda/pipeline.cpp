@@ -1,69 +1,59 @@
 #include "collectives/cuda/pipeline.hpp"
 
-#include <bit>
+#include "runtime/cuda/context_scope.hpp"
+
 #include <set>
 
 namespace rondo::detail {
 
-std::shared_ptr<accelerator> pipeline::make(std::shared_ptr<device_threads> threads, link_table& links, logger log) {
-  auto* const made = new pipeline(*threads, links, std::move(log));
-  return {made, [kept = std::move(threads)](pipeline* spent) mutable {
-            const std::shared_ptr<device_threads> last_use = std::move(kept);
+std::shared_ptr<accelerator> pipeline::make(std::shared_ptr<device_resources> device, link_table& links,
+                                            size_limits largest, logger log) {
+  auto* const made = new pipeline(*device, links, largest, std::move(log));
+  return {made, [kept = std::move(device)](pipeline* spent) mutable {
+            const std::shared_ptr<device_resources> last_use = std::move(kept);
             if (!last_use->work.has_thread()) return;
             // Behind the jobs that refer to it.
-            last_use->work.post([spent] { spent->cleanup_.post([spent] { delete spent; }); });
+            last_use->work.post([spent] { spent->shared_.device.cleanup.post([spent] { delete spent; }); });
           }};
 }
 
-pipeline::pipeline(device_threads& threads, link_table& links, logger log)
-    : cleanup_(threads.cleanup),
-      links_(links),
-      log_(std::move(log)),
-      copies_out_(threads.work, bell_),
-      work_(threads.work, bell_) {}
+pipeline::pipeline(device_resources& device, link_table& links, size_limits largest, logger log)
+    : shared_(device, links, largest, std::move(log)) {
+  shared_.work.set_up("loading kernels", load_folds);
+}
 
 stream_future pipeline::reach(std::span<const const_buffer_view> buffers) const {
   std::set<cudaStream_t> streams;
   for (const const_buffer_view& buffer : buffers)
     streams.insert(static_cast<cudaStream_t>(buffer.stream().native_handle()));
-  const auto progress = std::make_shared<callback_progress>(bell_);
+  const auto progress = std::make_shared<callback_progress>(shared_.bell);
   for (cudaStream_t stream : streams) {
+    const context_scope scope(stream);
     check_cuda(progress->report_after(stream, 1, "earlier work on the stream"), "waiting for the stream");
   }
   return {progress, streams.size()};
 }
 
-std::byte* pipeline::scratch(std::size_t bytes) {
-  if (bytes > scratch_size_) {
-    scratch_size_ = std::bit_ceil(bytes);
-    scratch_allocated_ = work_.set_up(
-        "allocating scratch memory on the GPU",
-        [&memory = scratch_.emplace_back(), size = scratch_size_] { return acquire(memory, cudaMalloc, size); });
-  }
-  return scratch_allocated_.is_ready() ? scratch_.back().get() : nullptr;
-}
-
-stream_future pipeline::copy(std::byte* to, std::span<const std::byte> from) { return work_.copy(to, from); }
+stream_future pipeline::copy(std::byte* to, std::span<const std::byte> from) { return shared_.work.copy(to, from); }
 
 link& pipeline::carrier(link_id id, link& wire, memory kind) {
-  return carriers_.try_emplace(id, id, wire, links_, copies_out_, work_, cleanup_, log_).first->second.view(kind);
+  return carriers_.try_emplace(id, id, wire, shared_).first->second.view(kind);
 }
 
 bool pipeline::poll() {
-  bell_->silence();
-  bool moved = false;
+  bool moved = shared_.bell->silence();
   for (auto& [id, each] : carriers_) moved |= each.poll();
   return moved;
 }
 
 wakeup pipeline::prepare_sleep() {
-  if (!bell_->prepare_sleep()) return {.now = true};
-  return {.readable = {bell_->file(), -1}};
+  if (!shared_.bell->prepare_sleep()) return {.now = true};
+  return {.readable = {shared_.bell->file(), -1}};
 }
 
 void pipeline::quiesce() noexcept {
-  copies_out_.drain();
-  work_.drain();
+  shared_.copies_out.drain();
+  shared_.work.drain();
 }
 
 }  // namespace rondo::detail

@@ -11,7 +11,8 @@ namespace {
 enum class note : std::uint8_t {
   offer,
   credit,
-  /// The sender has let go of the receiver's slots for good. The end of the link says the same.
+  /// The sender has let go of the receiver's slots for good. If the link ends without this, it may be dying,
+  /// with a copy still under way.
   farewell,
 };
 
@@ -39,57 +40,52 @@ cudaError_t enable_peer_access(int own, int other) {
 // Slots whose communicator is gone, while the peer may still have them mapped.
 class orphaned_slots {
  public:
-  orphaned_slots(device_memory memory, std::shared_ptr<link> notes)
+  orphaned_slots(memory_pool::block memory, std::shared_ptr<link> notes)
       : memory_(std::move(memory)), notes_(std::move(notes)) {}
   orphaned_slots(const orphaned_slots&) = delete;
   orphaned_slots& operator=(const orphaned_slots&) = delete;
   // Freeing them under the peer would be undefined, so they are left to the end of the process.
   ~orphaned_slots() { std::ignore = memory_.release(); }
 
-  bool try_free() {
-    if (!peer_has_let_go()) return false;
-    memory_.reset();
-    return true;
-  }
-
- private:
-  bool peer_has_let_go() try {
+  bool try_give_back() try {
     // A link finds out that its peer has died only when it prepares to sleep.
     notes_->prepare_sleep();
     for (const envelope* head = nullptr; (head = notes_->peek()) != nullptr; notes_->release()) {
-      if (kind_of(*head) == note::farewell) return true;
+      if (kind_of(*head) == note::farewell) {
+        memory_.reset();
+        return true;
+      }
       if (notes_->borrow() == nullptr) break;
     }
     return false;
   } catch (const error&) {
+    memory_pool::discard(std::move(memory_));
     return true;
   }
 
-  device_memory memory_;
+ private:
+  memory_pool::block memory_;
   std::shared_ptr<link> notes_;
 };
 
 }  // namespace
 
-slot_exchange::slot_exchange(link_id notes, link_table& links, private_stream& stream, submitter& cleanup, logger log)
-    : id_(notes), links_(links), stream_(stream), cleanup_(cleanup), log_(std::move(log)) {}
-
 slot_exchange::~slot_exchange() {
   theirs_.imported.reset();
-  if (!ours_.is_offered || has_ended_) return;
   try {
-    try_tell(*notes_, note::farewell);
-    const auto orphan = std::make_shared<orphaned_slots>(std::move(ours_.memory), notes_);
-    cleanup_.keep_trying([orphan] { return orphan->try_free(); });
-  } catch (const error&) {  // NOLINT(*-empty-catch): the peer is gone, so the slots can go too.
+    if (notes_) try_tell(*notes_, note::farewell);
+  } catch (const error&) {  // NOLINT(*-empty-catch): the peer is gone, and needs none.
   }
+  if (!ours_.is_offered || has_heard_farewell_) return;
+  const auto orphan = std::make_shared<orphaned_slots>(std::move(ours_.memory), notes_);
+  shared_.device.cleanup.keep_trying([orphan] { return orphan->try_give_back(); });
 }
 
 bool slot_exchange::poll() {
   if (has_ended_) return false;
   try {
-    if (!notes_ && ours_.allocated) links_.use(id_);
-    if (!notes_) notes_ = links_.share(id_);
+    if (!notes_ && ours_.allocated) shared_.links.use(id_);
+    if (!notes_) notes_ = shared_.links.share(id_);
     return notes_ && (read_note() || write_note() || notice_mapping());
   } catch (const error&) {
     // If that matters, the link with the data will show it.
@@ -107,12 +103,13 @@ bool slot_exchange::read_note() {
   } else if (kind_of(*head) == note::offer && head->size == sizeof(description)) {
     description slots{};
     std::memcpy(&slots, body, sizeof slots);
-    theirs_.mapping = stream_.set_up("mapping a peer's memory", [this, slots] {
+    theirs_.mapping = shared_.copies_out.set_up("mapping a peer's memory", [this, slots] {
       theirs_.status = map(slots);
       return cudaSuccess;
     });
   } else {
     has_ended_ = true;
+    has_heard_farewell_ = kind_of(*head) == note::farewell;
   }
   notes_->release();
   return true;
@@ -134,31 +131,33 @@ bool slot_exchange::notice_mapping() {
   theirs_.mapping.reset();
   theirs_.is_mapped = theirs_.status == cudaSuccess;
   if (theirs_.is_mapped) {
-    log_.info("rank {}'s device is reached by {}", id_.peer, theirs_.imported ? "CUDA IPC" : "peer access");
+    shared_.log.info("rank {}'s device is reached by {}", id_.peer, theirs_.imported ? "CUDA IPC" : "peer access");
   } else {
-    log_.info("rank {}'s device is reached through the host ({})", id_.peer, cudaGetErrorString(theirs_.status));
+    shared_.log.info("rank {}'s device is reached through the host ({})", id_.peer, cudaGetErrorString(theirs_.status));
   }
   return true;
 }
 
 void slot_exchange::offer() {
   if (ours_.allocated) return;
-  ours_.allocated = stream_.set_up("allocating slots", [this] {
+  ours_.allocated = shared_.copies_out.set_up("allocating slots", [this] {
     allocate();
     return cudaSuccess;
   });
 }
 
 void slot_exchange::allocate() {
-  if (acquire(ours_.memory, cudaMalloc, slots_size) != cudaSuccess) return;
-  ours_.offer = {this_process(), ours_.memory.get(), stream_.thread().device()};
+  // IPC exposes whole blocks of 2 MiB. The slots fill theirs, and so expose nothing else.
+  const std::size_t bytes = slot_count * shared_.largest.payload;
+  if (shared_.device.memory.take(ours_.memory, memory_pool::kind::device, bytes) != cudaSuccess) return;
+  ours_.offer = {this_process(), ours_.memory.get(), shared_.device.work.device()};
   ours_.offer.export_status = cudaIpcGetMemHandle(&ours_.offer.handle, ours_.memory.get());
 }
 
 cudaError_t slot_exchange::map(const description& slots) {
   if (slots.process[0] != 0 && slots.process == this_process()) {
     theirs_.address = slots.address;
-    return enable_peer_access(stream_.thread().device(), slots.device);
+    return enable_peer_access(shared_.device.work.device(), slots.device);
   }
   if (slots.export_status != cudaSuccess) return slots.export_status;
   const cudaError_t status =
@@ -168,12 +167,13 @@ cudaError_t slot_exchange::map(const description& slots) {
 }
 
 std::byte* slot_exchange::claim() noexcept {
-  return theirs_.claimed < theirs_.credits ? theirs_.address + slot_offset(theirs_.claimed++) : nullptr;
+  return theirs_.claimed < theirs_.credits ? theirs_.address + slot_offset(theirs_.claimed++, shared_.largest.payload)
+                                           : nullptr;
 }
 
 const std::byte* slot_exchange::take_filled() {
   if (!ours_.is_offered) raise(errc::protocol_error, "a message lies in device memory that was never offered");
-  return ours_.memory.get() + slot_offset(ours_.taken++);
+  return ours_.memory.get() + slot_offset(ours_.taken++, shared_.largest.payload);
 }
 
 }  // namespace rondo::detail

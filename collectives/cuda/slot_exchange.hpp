@@ -1,8 +1,7 @@
 #pragma once
 
+#include "collectives/cuda/link_environment.hpp"
 #include "collectives/cuda/slots.hpp"
-#include "net/link/link_table.hpp"
-#include "runtime/log/logger.hpp"
 
 namespace rondo::detail {
 
@@ -13,10 +12,11 @@ namespace rondo::detail {
 /// on a link of its own, where it never waits behind data. Until it has worked, or if it cannot, payloads are staged.
 class slot_exchange {
  public:
-  slot_exchange(link_id notes, link_table& links, private_stream& stream, submitter& cleanup, logger log);
+  slot_exchange(link_id notes, link_environment& shared) noexcept : id_(notes), shared_(shared) {}
   slot_exchange(const slot_exchange&) = delete;
   slot_exchange& operator=(const slot_exchange&) = delete;
-  /// On the `cleanup` thread. The slots that the peer may have mapped are freed only once it has let go of them.
+  /// On the `cleanup` thread. The slots that the peer may have mapped go back to the pool only once it has let go of
+  /// them.
   ~slot_exchange();
 
   /// True if anything happened.
@@ -50,16 +50,14 @@ class slot_exchange {
   cudaError_t map(const description& slots);
 
   link_id id_;
-  link_table& links_;
-  private_stream& stream_;
-  submitter& cleanup_;
-  logger log_;
+  link_environment& shared_;
   std::shared_ptr<link> notes_;
   bool has_ended_ = false;
+  bool has_heard_farewell_ = false;
 
   struct {
     std::optional<stream_future> allocated;
-    device_memory memory;
+    memory_pool::block memory;
     description offer{};
     bool is_offered = false;
     std::uint64_t taken = 0;

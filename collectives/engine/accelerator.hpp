@@ -32,6 +32,7 @@ class accelerator {
   virtual stream_future copy(std::byte* to, std::span<const std::byte> from) = 0;
 
   /// `wire`, for payloads in memory of this kind. From now on all that uses `wire` must come through here.
+  /// If the peer has a carrier too, it takes payloads of up to `largest_device_chunk`.
   ///
   /// Device memory is received by `borrow` alone. What was borrowed may be released as soon as the job that reads it
   /// has been started, and stays as it is until that has finished.

@@ -1,5 +1,6 @@
 #include "collectives/engine/mailbox.hpp"
 
+#include "collectives/engine/device_chunks.hpp"
 #include "runtime/errors/raise.hpp"
 
 #include <algorithm>
@@ -59,7 +60,7 @@ void mailbox::submit(operation& op, operation_list& finished) {
   finished_ = &finished;
   ++outstanding_;
   op.device_output = nullptr;
-  if (op.where == memory::device || !held_.empty()) return append(held_, op);
+  if (op.where == memory::device || op.awaited.is_pending() || !held_.empty()) return append(held_, op);
   enter(op);
 }
 
@@ -161,7 +162,10 @@ bool mailbox::push_one(int peer, correspondent& with) {
     return true;
   };
 
-  if (!with.accepting.empty()) return send(with.accepting, purpose::accept, 0, &with.filling);
+  if (!with.accepting.empty()) {
+    const bool on_device = with.accepting.front().where == memory::device;
+    return send(with.accepting, on_device ? purpose::accept_on_device : purpose::accept, 0, &with.filling);
+  }
   if (!with.unsent.empty()) {
     const std::uint64_t bytes = with.unsent.front().bytes();
     return bytes <= std::min(largest_eager_message, largest_message_)
@@ -169,9 +173,9 @@ bool mailbox::push_one(int peer, correspondent& with) {
                : send(with.unsent, purpose::offer, 0, &with.offered);
   }
   if (with.streaming.empty()) return false;
-  const std::uint64_t left = with.streaming.front().bytes() - with.streaming.front().bytes_done;
-  return send(with.streaming, purpose::data, std::min(left, largest_message_),
-              left <= largest_message_ ? &with.flushing : nullptr);
+  const operation& next = with.streaming.front();
+  const std::uint64_t left = next.bytes() - next.bytes_done;
+  return send(with.streaming, purpose::data, std::min(left, next.chunk), left <= next.chunk ? &with.flushing : nullptr);
 }
 
 bool mailbox::pull(int peer, correspondent& with, link& from) {
@@ -184,9 +188,12 @@ bool mailbox::pull(int peer, correspondent& with, link& from) {
 
   const std::byte* const payload = blaming(peer, [&] { return from.borrow(); });
   if (payload == nullptr) return false;
-  if (head.kind == purpose::accept) {
+  if (head.kind == purpose::accept || head.kind == purpose::accept_on_device) {
     const auto accepted = std::ranges::find(with.offered, head.transfer, &operation::number);
     if (accepted == with.offered.end()) raise_stray(peer);
+    const bool on_devices = head.kind == purpose::accept_on_device && accepted->where == memory::device;
+    accepted->chunk =
+        on_devices ? device_chunk(accepted->bytes(), largest_message_, counts_.ranks()) : largest_message_;
     move_between(with.offered, with.streaming, *accepted);
   } else {
     deliver(peer, with, head, {payload, next->size});

@@ -35,7 +35,7 @@ class mailbox {
   void take_all(operation_list& taken);
 
  private:
-  enum class purpose : std::uint16_t { eager, offer, accept, data };
+  enum class purpose : std::uint16_t { eager, offer, accept, accept_on_device, data };
 
   struct header {
     std::uint64_t tag;

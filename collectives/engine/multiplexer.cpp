@@ -32,7 +32,7 @@ void multiplexer::end_sending(std::uint64_t run) noexcept {
 bool multiplexer::try_send(std::uint64_t run, signature call, std::span<const std::byte> payload, lending mode,
                            memory kind) {
   const std::size_t weight = run == first_sender_ ? 0 : weight_of(payload.size());
-  call.overtakes = weight > 0 ? 1 : 0;
+  if (weight > 0) call.marks |= signature::overtakes;
   const bool has_turn = awaiting_room_.empty() || awaiting_room_.first_from(shared_.window.oldest) >= run;
   if (!has_turn || overtaking_ + weight > shared_.overtaking_limit || !is_open() ||
       !on_link(kind, [&](link& to) { return to.try_send(call.to_label(), payload, mode); })) {
@@ -148,7 +148,7 @@ void multiplexer::route_head() {
   if (static_cast<std::int64_t>(head_run_ - runs.oldest) < 0) throw stray();
   const bool is_awaited = head_run_ < runs.end && awaiting_message_.contains(head_run_);
   // Unless it overtook, the peer has sent all that it will for earlier runs.
-  if (head_run_ > waiter && !signature::overtakes_in(head_->label)) {
+  if (head_run_ > waiter && !signature::is_marked(head_->label, signature::overtakes)) {
     if (waiter == runs.oldest) throw stray();
     return;
   }

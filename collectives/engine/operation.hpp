@@ -69,6 +69,8 @@ struct operation : boost::intrusive::list_base_hook<boost::intrusive::link_mode<
   std::uint64_t number = 0;
   std::shared_ptr<const schedule> work;
   std::uint64_t bytes_done = 0;
+  /// The longest message of a send that has been accepted.
+  std::uint64_t chunk = 0;
   /// The mailbox's list that it is in.
   const void* list = nullptr;
   /// The host's copy of a small message in device memory, and where a receive must put it in the end.

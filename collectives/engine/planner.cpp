@@ -1,5 +1,6 @@
 #include "collectives/engine/planner.hpp"
 
+#include "collectives/engine/device_chunks.hpp"
 #include "runtime/errors/raise.hpp"
 
 #include <numeric>
@@ -38,6 +39,17 @@ void planner::prepare(operation& op) {
   op.call.algorithm = latest_->method;
 }
 
+void planner::use_device_chunks() noexcept {
+  uses_device_chunks_ = true;
+  forget_plans();
+}
+
+void planner::forget_plans() noexcept {
+  latest_ = nullptr;
+  cache_.clear();
+  cached_steps_ = 0;
+}
+
 const planner::entry& planner::find_or_compile(const operation& op, order rank_order) {
   const problem& shape = op.shape;
   std::uint64_t key = digest(op.call.count, (std::uint64_t{op.call.element_size} << 32U) | op.call.root);
@@ -48,11 +60,7 @@ const planner::entry& planner::find_or_compile(const operation& op, order rank_o
     return found->second;
 
   entry fresh = compile(op, rank_order);
-  if (cached_steps_ > most_cached_steps) {
-    latest_ = nullptr;
-    cache_.clear();
-    cached_steps_ = 0;
-  }
+  if (cached_steps_ > most_cached_steps) forget_plans();
   cached_steps_ += weight_of(*fresh.work, shape);
   return cache_.insert_or_assign(key, std::move(fresh)).first->second;
 }
@@ -62,10 +70,10 @@ planner::order planner::rank_order_for(const signature& call) const noexcept {
   if (call.reduction == reduction_kind::user_defined) return order::required;
   // The others are exact, in any order.
   const bool rounds = call.reduction == sum || call.reduction == prod || call.reduction == avg;
-  const bool is_half = call.type == dtype::float16 || call.type == dtype::bfloat16;
-  if (!rounds || !(is_half || call.type == dtype::float32 || call.type == dtype::float64)) return order::any;
+  if (!rounds || call.type < dtype::float16) return order::any;
   if (settings_.reproducible) return order::required;
-  return is_half && job_.layout.hosts().size() == 1 ? order::preferred : order::any;
+  // Narrow types accumulate in `float` then, and round only once.
+  return call.element_size < sizeof(float) && job_.layout.hosts().size() == 1 ? order::preferred : order::any;
 }
 
 algorithm planner::choose(const operation& op, std::uint64_t bytes, order rank_order) const {
@@ -83,7 +91,11 @@ algorithm planner::choose(const operation& op, std::uint64_t bytes, order rank_o
 planner::entry planner::compile(const operation& op, order rank_order) const {
   const std::uint64_t bytes = typical_bytes(op);
   const algorithm method = choose(op, bytes, rank_order);
-  const std::size_t chunk = std::min(chunk_bytes(method, op.shape.kind, bytes, job_), largest_message_);
+  std::size_t chunk = std::min(chunk_bytes(method, op.shape.kind, bytes, job_), largest_message_);
+  if (uses_device_chunks_) {
+    const bool is_size_unknown = !op.shape.output_counts.empty();
+    chunk = device_chunk(is_size_unknown ? UINT64_MAX : bytes, chunk, job_.layout.size());
+  }
   const auto work = std::make_shared<const schedule>(
       make_plan(method, op.shape, job_.layout, rank_, std::max<std::size_t>(chunk / op.call.element_size, 1)));
 

@@ -25,6 +25,10 @@ class planner {
   /// Sets `work` and the signature's algorithm. Throws if the forced algorithm cannot do what is asked.
   void prepare(operation& op);
 
+  /// From now on chunks grow with the buffer. All ranks must call it between the same two collectives.
+  void use_device_chunks() noexcept;
+  bool uses_device_chunks() const noexcept { return uses_device_chunks_; }
+
   /// The longest message on any link of this job.
   std::size_t largest_message() const noexcept { return largest_message_; }
 
@@ -43,6 +47,7 @@ class planner {
     }
   };
 
+  void forget_plans() noexcept;
   order rank_order_for(const signature& call) const noexcept;
   algorithm choose(const operation& op, std::uint64_t bytes, order rank_order) const;
   const entry& find_or_compile(const operation& op, order rank_order);
@@ -53,6 +58,7 @@ class planner {
   plan_settings settings_;
   logger log_;
   std::size_t largest_message_;
+  bool uses_device_chunks_ = false;
   std::unordered_map<std::uint64_t, entry> cache_;
   const entry* latest_ = nullptr;
   std::size_t cached_steps_ = 0;

@@ -49,6 +49,7 @@ bool run::begin(operation& op, head_start reached) {
   }
 
   stage_ = stage::preparing;
+  heard_only_devices_ = on_device();
   cursor_.reset(*work_);
   next_queue_ = 0;
   catch_up(reached);
@@ -168,8 +169,9 @@ bool run::send(std::size_t queue, std::uint32_t number) {
   const std::uint64_t round = cursor_.at(queue).round;
   const std::size_t bytes = bytes_in(action, round);
   const std::span<const std::byte> payload(bytes == 0 ? nullptr : address(action.operands[0].from, round), bytes);
-  if (!to.try_send(op_->number, signature_for(action), payload, action.lend ? lending::allowed : lending::forbidden,
-                   op_->where)) {
+  signature call = signature_for(action);
+  if (heard_only_devices_) call.marks = signature::on_devices;
+  if (!to.try_send(op_->number, call, payload, action.lend ? lending::allowed : lending::forbidden, op_->where)) {
     awaited_receiver_ = peer;
     return false;
   }
@@ -220,7 +222,13 @@ bool run::has_arrived(int peer, const step& action, std::size_t bytes) {
   }
   if (head->size != bytes)
     throw link_fault{peer, make_failure(errc::protocol_error, "a message has {} bytes, not {}", head->size, bytes)};
+  heard_only_devices_ = heard_only_devices_ && signature::is_marked(head->label, signature::on_devices);
   return true;
+}
+
+// Without a root, and with no empty block, every rank's result depends on every rank's input.
+bool run::was_on_every_device() const noexcept {
+  return heard_only_devices_ && !has_root(op_->call.kind) && op_->call.form != call_form::uneven && op_->bytes() > 0;
 }
 
 bool run::compute(std::size_t queue, std::uint32_t number) {

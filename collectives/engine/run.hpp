@@ -33,6 +33,8 @@ class run {
   bool is_finished() const noexcept { return stage_ == stage::finished; }
   /// Whether it must be advanced unasked once it is the oldest: no link wakes it for the device, or for a mismatch.
   bool needs_polling() const noexcept { return on_device() || has_seen_mismatch_; }
+  /// Once it has finished: whether it showed that every rank had device memory. All ranks get the same answer.
+  bool was_on_every_device() const noexcept;
   /// Gives back the scratch memory.
   void end() noexcept { scratch_ = {}; }
 
@@ -69,6 +71,7 @@ class run {
   reducer* device_ = nullptr;
   stage stage_ = stage::finished;
   bool has_seen_mismatch_ = false;
+  bool heard_only_devices_ = false;
   pooled_bytes scratch_;
   std::array<std::byte*, 3> buffers_{};
   schedule_cursor cursor_;

@@ -31,21 +31,28 @@ struct signature {
   std::uint32_t element_size = 0;
   std::uint16_t root = 0;
   call_form form = call_form::plain;
-  /// Only in a label: 1 if the sender has more to send on this link for an earlier collective.
-  std::uint8_t overtakes = 0;
+  /// Only in a label: any of the marks below.
+  std::uint8_t marks = 0;
   collective kind = collective::all_reduce;
   dtype type = dtype::uint8;
   reduction_kind reduction = reduction_kind::sum;
   rondo::algorithm algorithm = algorithm::automatic;
 
+  /// The sender has more to send on this link for an earlier collective.
+  static constexpr std::uint8_t overtakes = 1;
+  /// The sender has device memory in this collective, as have all ranks that it has heard from, directly or not.
+  static constexpr std::uint8_t on_devices = 2;
+
   label to_label() const noexcept { return std::bit_cast<label>(*this); }
-  /// The sender's call, without `overtakes`.
+  /// The sender's call, without marks.
   static signature of(const label& head) noexcept {
     auto call = std::bit_cast<signature>(head);
-    call.overtakes = 0;
+    call.marks = 0;
     return call;
   }
-  static bool overtakes_in(const label& head) noexcept { return std::bit_cast<signature>(head).overtakes != 0; }
+  static bool is_marked(const label& head, std::uint8_t mark) noexcept {
+    return (std::bit_cast<signature>(head).marks & mark) != 0;
+  }
   friend bool operator==(const signature&, const signature&) = default;
 };
 

@@ -160,12 +160,20 @@ bool node::poll(time_point now) {
   const bool moved = guarded(now, [&] {
     const bool device_moved = device() && device()->poll();
     const bool collectives_moved = engine_.poll(finished_);
+    if (engine_.every_rank_has_device() && !planner_.uses_device_chunks()) use_device_chunks();
     return (!mailbox_.empty() && mailbox_.poll(finished_)) || collectives_moved || device_moved;
   });
   awaited_peer_ = moved || engine_.operations().empty() ? -1 : engine_.awaited_peer();
   last_poll_ = now;
   if (phase_ == phase::finishing && !is_busy()) alarm_ = now;
   return moved;
+}
+
+void node::use_device_chunks() {
+  log_.debug("every rank has used device memory, so chunks now grow with the buffer");
+  planner_.use_device_chunks();
+  cache_ = {};
+  for (operation& op : engine_.operations()) planner_.prepare(op);
 }
 
 void node::attend(time_point now) {

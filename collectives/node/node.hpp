@@ -33,6 +33,7 @@ class node {
   const std::shared_ptr<accelerator>& device() const noexcept { return routes_.device(); }
   void set_device(std::shared_ptr<accelerator> device) noexcept { routes_.set_device(std::move(device)); }
   std::size_t largest_message() const noexcept { return planner_.largest_message(); }
+  bool uses_device_chunks() const noexcept { return planner_.uses_device_chunks(); }
   /// `mends` is for a control link that the communicator did not start with.
   void install(link_id id, std::unique_ptr<link> opened, std::string reason, bool mends = false);
   /// A control link is `vital` unless it was to mend the graph. A data link is missed only by what uses it.
@@ -84,6 +85,7 @@ class node {
   bool guarded(time_point now, Work work);
   void check(operation& op, std::size_t along_with);
   void start(operation& op);
+  void use_device_chunks();
   void continue_closing(time_point now);
   void fail(failure diagnosis);
   void end(phase last);

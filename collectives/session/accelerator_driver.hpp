@@ -17,8 +17,10 @@ class accelerator_driver {
   /// be used. It may block.
   virtual int locate(std::span<const const_buffer_view> buffers, std::optional<int> preferred) const = 0;
 
+  /// `largest_message` is the longest that the links take.
   virtual std::shared_ptr<accelerator> attach(int device, const boost::asio::any_io_executor& executor,
-                                              link_table& links, logger log) const = 0;
+                                              link_table& links, int ranks, std::size_t largest_message,
+                                              logger log) const = 0;
 
  protected:
   accelerator_driver() = default;

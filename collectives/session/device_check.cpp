@@ -29,9 +29,11 @@ device_check check_device(session& core, std::span<const request> calls) try {
   const accelerator_driver& driver = stream_access::driver(buffers.front().stream());
   std::shared_ptr<accelerator> device = core.device();
   const int wanted = driver.locate(buffers, device ? std::optional(device->device()) : std::nullopt);
-  if (!device)
-    device =
-        core.device([&](link_table& links) { return driver.attach(wanted, core.get_executor(), links, core.log()); });
+  if (!device) {
+    device = core.device([&](link_table& links) {
+      return driver.attach(wanted, core.get_executor(), links, core.job()->size(), core.largest_message(), core.log());
+    });
+  }
   if (!device) return {};
   if (device->device() != wanted) {
     raise(errc::invalid_argument, "the buffers are on device {}, but this communicator serves device {}", wanted,

@@ -24,7 +24,6 @@ void check_user_stream(cudaStream_t stream) {
     raise(errc::invalid_argument,
           "the stream is being captured, and Rondo's operations cannot be part of a CUDA graph");
   }
-  if (status == cudaErrorInvalidResourceHandle) raise(errc::invalid_argument, "the stream is not a valid one");
   check_cuda(status, "looking at the stream");
 }
 

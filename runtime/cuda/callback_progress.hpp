@@ -1,9 +1,9 @@
 #pragma once
 
+#include "runtime/async/doorbell.hpp"
 #include "runtime/async/stream_future.hpp"
 #include "runtime/cuda/callback.hpp"
 #include "runtime/cuda/check.hpp"
-#include "runtime/cuda/doorbell.hpp"
 
 namespace rondo::detail {
 

@@ -34,11 +34,12 @@ stream_future private_stream::copy(std::byte* to, std::span<const std::byte> fro
 }
 
 void private_stream::run(std::uint64_t number, const char* what, const job& work) {
-  const std::lock_guard lock(mutex_);
   if (is_abandoned_ || progress_->has_failed()) return;
   if (const cudaError_t status = stream_ ? cudaSuccess : create(); status != cudaSuccess) {
     return progress_->fail(status, "creating a stream");
   }
+  const std::lock_guard lock(mutex_);
+  if (is_abandoned_) return;
   started_ = number;
   cudaError_t status = work(stream_.get());
   if (status == cudaSuccess && (number == submitted_ || number - reported_ == most_jobs_in_a_report)) {

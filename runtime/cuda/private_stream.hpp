@@ -16,8 +16,6 @@ class private_stream {
 
   private_stream(submitter& thread, std::shared_ptr<doorbell> bell);
 
-  submitter& thread() const noexcept { return thread_; }
-
   /// All that `work` reads must be ready now. `what` is a literal that names it. After a failure nothing more runs.
   stream_future submit(const char* what, job work);
   /// The same for a call that touches no buffer, such as an allocation. `drain` does not wait for it.
@@ -38,9 +36,9 @@ class private_stream {
   std::atomic<std::uint64_t> submitted_ = 0;
   std::atomic<bool> is_abandoned_ = false;
 
-  /// Held while a job is being handed to CUDA.
-  std::mutex mutex_;
   owned_stream stream_;
+  /// Held while a job is being handed to CUDA. An abort needs it, so nothing is allocated or loaded under it.
+  std::mutex mutex_;
   std::uint64_t started_ = 0;
   std::uint64_t reported_ = 0;
 };

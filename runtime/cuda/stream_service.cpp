@@ -2,6 +2,7 @@
 
 #include "runtime/cuda/callback.hpp"
 #include "runtime/cuda/check.hpp"
+#include "runtime/cuda/context_scope.hpp"
 #include "runtime/errors/raise.hpp"
 
 #include <boost/asio/post.hpp>
@@ -16,11 +17,11 @@ stream_service& stream_service::of(const asio::any_io_executor& executor) {
   return asio::use_service<stream_service>(asio::query(executor, asio::execution::context));
 }
 
-std::shared_ptr<device_threads> stream_service::threads_for(int device) {
+std::shared_ptr<device_resources> stream_service::resources_for(int device) {
   const std::lock_guard lock(mutex_);
-  std::shared_ptr<device_threads>& threads = threads_[device];
-  if (!threads) threads = std::make_shared<device_threads>(device);
-  return threads;
+  std::shared_ptr<device_resources>& found = devices_[device];
+  if (!found) found = std::make_shared<device_resources>(device);
+  return found;
 }
 
 void stream_service::waiting_room::wait(cudaStream_t stream, std::shared_ptr<operation_owner> owner,
@@ -33,6 +34,7 @@ void stream_service::waiting_room::wait(cudaStream_t stream, std::shared_ptr<ope
                                   std::move(done)});
   lock.unlock();
   try {
+    const context_scope scope(stream);
     check_user_stream(stream);
     check_cuda(
         add_callback(stream, [self = shared_from_this(), ticket](auto status) { self->reached(ticket, status); }),

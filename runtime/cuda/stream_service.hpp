@@ -2,13 +2,13 @@
 
 #include <rondo/detail/completion.hpp>
 
-#include "runtime/cuda/submitter.hpp"
+#include "runtime/cuda/device_resources.hpp"
 
 #include <map>
 
 namespace rondo::detail {
 
-/// An `io_context`'s door to CUDA: it turns points on streams into completions, and has the threads of each
+/// An `io_context`'s door to CUDA: it turns points on streams into completions, and has the resources of each
 /// device in use.
 class stream_service final : public asio::execution_context::service {
  public:
@@ -17,7 +17,7 @@ class stream_service final : public asio::execution_context::service {
   explicit stream_service(asio::execution_context& context);
   static stream_service& of(const asio::any_io_executor& executor);
 
-  std::shared_ptr<device_threads> threads_for(int device);
+  std::shared_ptr<device_resources> resources_for(int device);
 
   /// The waits that are under way. Callbacks share it, since one may come after the context has gone.
   class waiting_room : public std::enable_shared_from_this<waiting_room> {
@@ -50,7 +50,7 @@ class stream_service final : public asio::execution_context::service {
 
   std::shared_ptr<waiting_room> waits_ = std::make_shared<waiting_room>();
   std::mutex mutex_;
-  std::map<int, std::shared_ptr<device_threads>> threads_;
+  std::map<int, std::shared_ptr<device_resources>> devices_;
 };
 
 }  // namespace rondo::detail

@@ -57,13 +57,4 @@ class submitter {
   std::unique_ptr<std::thread> thread_;
 };
 
-/// One device's threads. Freeing memory waits for all of the user's streams, so it must not stand in the way of work.
-struct device_threads {
-  explicit device_threads(int device) : cleanup(device), work(device) {}
-
-  submitter cleanup;
-  /// It may post to `cleanup`, and so stops first.
-  submitter work;
-};
-
 }  // namespace rondo::detail

@@ -67,6 +67,24 @@ BOOST_AUTO_TEST_CASE(mixed_sequences_with_the_automatic_choice_match_the_referen
   }
 }
 
+// Each rank has device memory in half of its calls, so the change comes at any point, with other calls outstanding.
+BOOST_AUTO_TEST_CASE(all_ranks_take_to_device_chunks_between_the_same_two_calls) {
+  int changes = 0;
+  for (std::uint64_t seed = 0; seed < 200; ++seed) {
+    dice random(seed);
+    BOOST_TEST_INFO_SCOPE("seed " << seed);
+    const int size = 2 + static_cast<int>(random.below(3));
+    simulated_job job(random, random_topology(random, size), {random.pick(detail::all_algorithms), false, 16}, true);
+    std::vector<collective_case> cases;
+    while (cases.size() < 12) cases.push_back(collective_case::any(random, size, 100));
+    run_and_check(job, cases);
+    const bool has_changed = job.node(0).uses_device_chunks();
+    for (int rank = 1; rank < size; ++rank) BOOST_TEST(job.node(rank).uses_device_chunks() == has_changed);
+    changes += has_changed ? 1 : 0;
+  }
+  BOOST_TEST((changes > 20 && changes < 180), changes << " jobs changed");
+}
+
 // Rank 0's result of an all-reduce of `inputs`, cut into calls at `cuts`.
 template <class T>
 std::vector<T> all_reduced(simulated_job& job, std::vector<std::vector<T>> inputs, const reduction& op,

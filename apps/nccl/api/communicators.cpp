@@ -62,3 +62,26 @@ ncclResult_t ncclCommRevoke(ncclComm_t comm, int revokeFlags) {
 }
 RONDO_NCCL_TWIN(ncclCommRevoke);
 }
+
+/// The start of `ncclCommProperties_t`. All that follows says which device-side features there are.
+struct comm_properties {
+  std::size_t size;
+  unsigned magic;
+  unsigned version;
+  int rank;
+  int ranks;
+  int cuda_device;
+  int nvml_device;
+};
+
+RONDO_NCCL_LATER(ncclResult_t, ncclCommQueryProperties, ncclComm_t comm, comm_properties* props) {
+  return guarded("ncclCommQueryProperties", [&] {
+    const comm_properties given = pointee(props, "props");
+    require(given.magic == config_magic && given.size >= sizeof given,
+            "props did not start as NCCL_COMM_PROPERTIES_INITIALIZER");
+    const auto asked = lookup(comm);
+    const rondo::communicator& core = asked->formed().core;
+    std::memset(props, 0, given.size);
+    *props = {given.size, given.magic, given.version, core.rank(), core.size(), asked->settings.device, -1};
+  });
+}

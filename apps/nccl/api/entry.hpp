@@ -8,6 +8,13 @@
 /// Exports a function a second time with a `p` in front, for profilers that replace the first.
 #define RONDO_NCCL_TWIN(name) decltype(name) p##name __attribute__((alias(#name)))
 
+/// Begins the definition of a function, and of its twin, that some versions of nccl.h declare and others do not.
+/// Only its symbol has the name, so its parameters may be of Rondo's own types with the same layout.
+#define RONDO_NCCL_LATER(result, name, ...)                                        \
+  result later_##name(__VA_ARGS__) asm(#name);                                     \
+  decltype(later_##name) twin_##name asm("p" #name) __attribute__((alias(#name))); \
+  result later_##name(__VA_ARGS__)
+
 namespace rondo::nccl {
 
 /// Turns what `body` throws into a result. If it returns nothing, that is a success.

@@ -5,6 +5,7 @@
 #include "apps/nccl/registry.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace rondo::nccl {
 namespace {
@@ -15,10 +16,19 @@ void check_size(int size) {
   require(size >= 1 && size <= most_ranks, "there are {} ranks, but must be 1 to {}", size, most_ranks);
 }
 
-creation plan_join(ncclComm_t* handle, const settings& chosen, const venue& where) {
+void check_rank(int rank, int size) {
+  require(rank >= 0 && rank < size, "the rank is {}, but ranks go from 0 to {}", rank, size - 1);
+}
+
+template <class Way>
+creation plan_new(ncclComm_t* handle, const settings& chosen, Way way) {
   const auto loop = shared_context::get();
   const auto made = std::make_shared<comm>(chosen, loop);
-  return {loop, made, [made, where] { made->form(join(where), nullptr); }, handle, chosen.blocking};
+  return {loop, made, [made, way] { made->form(way(), nullptr); }, handle, chosen.blocking};
+}
+
+creation plan_join(ncclComm_t* handle, const settings& chosen, const venue& where) {
+  return plan_new(handle, chosen, [where] { return join(where); });
 }
 
 // The parent's config says whether the call waits, since that is the communicator that the program polls.
@@ -33,7 +43,7 @@ creation plan_child(ncclComm_t* handle, const std::shared_ptr<comm>& parent, con
 ncclResult_t init_rank(ncclComm_t* handle, int size, const ncclUniqueId& id, int rank, const ncclConfig_t* config) {
   pointee(handle, "the place for the communicator") = nullptr;
   check_size(size);
-  require(rank >= 0 && rank < size, "the rank is {}, but ranks go from 0 to {}", rank, size - 1);
+  check_rank(rank, size);
   const settings chosen = settings::current().with(config);
   return submit({plan_join(handle, chosen, venue_of(id, rank, size, chosen.options))});
 }
@@ -89,6 +99,26 @@ ncclResult_t shrink(ncclComm_t handle, const int* ranks, int count, ncclComm_t* 
   })});
 }
 
+ncclResult_t grow_as_member(ncclComm_t handle, int size, int rank, ncclComm_t* grown, const ncclConfig_t* config) {
+  const std::shared_ptr<comm> parent = lookup(handle);
+  const membership& old = parent->formed();
+  require(rank == -1, "the rank is {}, but one that has a communicator keeps its rank, and passes -1", rank);
+  require(size > old.core.size(), "{} ranks are no more than the {} that there are", size, old.core.size());
+  const unique_id id = unique_id::from_bytes(growth_id(old));
+  return submit({plan_child(grown, parent, config, [id, size, kept = old.core.rank()](const options& base) {
+    return grow(id, kept, size, base);
+  })});
+}
+
+ncclResult_t grow_as_newcomer(const ncclUniqueId& given, int size, int rank, ncclComm_t* grown,
+                              const ncclConfig_t* config) {
+  check_rank(rank, size);
+  require(rank > 0, "rank 0 is one of the ranks that there are already");
+  const unique_id id = unique_id::from_bytes(std::bit_cast<unique_id::bytes>(given));
+  const settings chosen = settings::current().with(config);
+  return submit({plan_new(grown, chosen, [=] { return grow(id, rank, size, chosen.options); })});
+}
+
 }  // namespace
 }  // namespace rondo::nccl
 
@@ -139,4 +169,21 @@ ncclResult_t ncclCommShrink(ncclComm_t comm, int* excludeRanksList, int excludeR
                    [&] { return shrink(comm, excludeRanksList, excludeRanksCount, newcomm, config, shrinkFlags); });
 }
 RONDO_NCCL_TWIN(ncclCommShrink);
+}
+
+RONDO_NCCL_LATER(ncclResult_t, ncclCommGetUniqueId, ncclComm_t comm, ncclUniqueId* uniqueId) {
+  return guarded("ncclCommGetUniqueId", [&] {
+    ncclUniqueId& id = pointee(uniqueId, "uniqueId");
+    id = std::bit_cast<ncclUniqueId>(growth_id(lookup(comm)->formed()));
+  });
+}
+
+RONDO_NCCL_LATER(ncclResult_t, ncclCommGrow, ncclComm_t comm, int nRanks, const ncclUniqueId* uniqueId, int rank,
+                 ncclComm_t* newcomm, ncclConfig_t* config) {
+  return groupable("ncclCommGrow", [&] {
+    pointee(newcomm, "newcomm") = nullptr;
+    check_size(nRanks);
+    return comm != nullptr ? grow_as_member(comm, nRanks, rank, newcomm, config)
+                           : grow_as_newcomer(pointee(uniqueId, "uniqueId"), nRanks, rank, newcomm, config);
+  });
 }

@@ -28,9 +28,10 @@ ncclResult_t ncclCommRegister(ncclComm_t comm, void* buff, size_t size, void** h
     void*& result = pointee(handle, "handle");
     require(buff != nullptr || size == 0, "the buffer is null");
     const auto owner = lookup(comm);
-    const rondo::const_buffer_view range(
-        buff, size, rondo::dtype::uint8,
-        memory_at(buff) == memory::device ? rondo::cuda::stream(nullptr) : rondo::device_stream());
+    const rondo::const_buffer_view range(buff, size, rondo::dtype::uint8,
+                                         memory_at(buff, owner->settings.device) == memory::device
+                                             ? rondo::cuda::stream(nullptr)
+                                             : rondo::device_stream());
     auto made = std::make_shared<rondo::registration>(owner->usable().register_buffer(range));
     result = as_pointer<void*>(owner->registrations.add(std::move(made)));
   });

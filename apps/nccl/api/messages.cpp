@@ -2,18 +2,23 @@
 
 #include "apps/nccl/api/entry.hpp"
 #include "apps/nccl/log.hpp"
+#include "apps/nccl/version.hpp"
 
 using namespace rondo::nccl;
 
 extern "C" {
 
 ncclResult_t ncclGetVersion(int* version) {
-  return guarded(__func__, [&] { pointee(version, "version") = NCCL_VERSION_CODE; });
+  return guarded(__func__, [&] {
+    announce_version();
+    pointee(version, "version") = NCCL_VERSION(major_version, minor_version, patch_version);
+  });
 }
 RONDO_NCCL_TWIN(ncclGetVersion);
 
 const char* ncclGetErrorString(ncclResult_t result) {
-  switch (result) {
+  constexpr int timeout = 8;  // Rondo never returns it, and older headers lack it.
+  switch (static_cast<int>(result)) {
     case ncclSuccess: return "no error";
     case ncclUnhandledCudaError: return "unhandled CUDA error (see ncclGetLastError, or set NCCL_DEBUG=WARN)";
     case ncclSystemError: return "system error (see ncclGetLastError, or set NCCL_DEBUG=WARN)";
@@ -23,6 +28,7 @@ const char* ncclGetErrorString(ncclResult_t result) {
     case ncclRemoteError:
       return "a rank died, left, aborted or cannot be reached (see ncclGetLastError, or set NCCL_DEBUG=WARN)";
     case ncclInProgress: return "in progress";
+    case timeout: return "timed out";
     default: return "unknown result code";
   }
 }
@@ -30,10 +36,8 @@ RONDO_NCCL_TWIN(ncclGetErrorString);
 
 const char* ncclGetLastError(ncclComm_t /*comm*/) { return last_error(); }
 RONDO_NCCL_TWIN(ncclGetLastError);
-
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
-void ncclResetDebugInit() { guarded(__func__, reload_log); }
-RONDO_NCCL_TWIN(ncclResetDebugInit);
-#pragma GCC diagnostic pop
 }
+
+// Later headers make this name a macro.
+#undef ncclResetDebugInit
+RONDO_NCCL_LATER(void, ncclResetDebugInit) { guarded("ncclResetDebugInit", reload_log); }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# libnccl.so.2 exports what nccl.h declares, and installs where no loader finds it by accident.
+# libnccl.so.2 exports what its nccl.h declares and nothing but functions like those, and installs where no loader finds it by accident.
 set -euo pipefail
 
 build=$(realpath "$1/..")
@@ -7,15 +7,13 @@ library=$build/apps/nccl/libnccl.so.2
 [[ -e $library ]] || { echo "skipped: libnccl.so.2 needs CUDA's toolkit and nccl.h" && exit 77; }
 header=$(sed -n 's/^RONDO_NCCL_INCLUDE_DIR:[A-Z]*=//p' "$build/CMakeCache.txt")/nccl.h
 
-declared() {
-  sed -nE 's/^(ncclResult_t|const char\*|void) +p?(nccl[A-Za-z]+)\(.*/\2/p' "$header"
-  # NVIDIA's nccl-tests takes these from nccl_device.h.
-  printf '%s\n' ncclDevCommCreate ncclDevCommDestroy
-}
 symbols=$(nm --dynamic --defined-only "$library")
 
-echo "== each function, its twin, and nothing else"
-diff <(declared | sed 'p; s/^/p/' | sort -u) <(awk '{ print $3 }' <<<"$symbols" | sort)
+echo "== each function of the header"
+source "$(dirname "$0")/symbols.bash"
+declared_in "$header" | require_exported_by "$library"
+echo "== nothing else of the library's"
+if grep -vE ' T p?nccl[A-Z]' <<<"$symbols"; then exit 1; fi
 echo "== each twin is the same function"
 diff <(awk '$3 ~ /^nccl/ { print $1, "p" $3 }' <<<"$symbols") <(awk '$3 ~ /^pnccl/ { print $1, $3 }' <<<"$symbols")
 

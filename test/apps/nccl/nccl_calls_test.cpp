@@ -1,3 +1,4 @@
+#include "test/apps/nccl/later_functions.hpp"
 #include "test/apps/nccl/value_cases.hpp"
 
 #include <array>
@@ -121,8 +122,11 @@ BOOST_AUTO_TEST_CASE(what_is_unsupported_says_so) {
   nccl_job job(1, on_host);
   int input = 1;
   int output = 0;
-  for (const ncclDataType_t type : {ncclFloat8e4m3, ncclFloat8e5m2})
-    BOOST_TEST(fails(ncclAllGather(&input, &output, 1, type, job[0], nullptr), ncclInvalidArgument, "fp8 is not supp"));
+  BOOST_TEST(fails(suspend(job[0], 1), ncclInvalidUsage, "ncclCommSuspend: suspended communicators are not supp"));
+  encryption wanted;
+  ok(set_encryption(&wanted));
+  wanted.mode = 1;
+  BOOST_TEST(fails(set_encryption(&wanted), ncclInvalidUsage, "encrypted connections are not supp"));
   ncclWindow_t window = nullptr;
   BOOST_TEST(fails(ncclCommWindowRegister(job[0], &input, 4, &window, 0), ncclInvalidUsage, "windows are not supp"));
   BOOST_TEST(fails(ncclCommWindowDeregister(job[0], window), ncclInvalidUsage, "Deregister: windows are not supp"));
@@ -133,6 +137,38 @@ BOOST_AUTO_TEST_CASE(what_is_unsupported_says_so) {
   BOOST_TEST(fails(ncclGroupSimulateEnd(&estimate), ncclInvalidUsage, "estimates of time are not supported"));
   BOOST_TEST(fails(ncclGroupEnd(), ncclInvalidUsage, "no group"));
   BOOST_TEST(output == 0);
+}
+
+BOOST_AUTO_TEST_CASE(calls_with_a_config_match_those_without) {
+  nccl_job job(2, on_host);
+  std::array data{1, 2};
+  call_config config;
+  grouped(2, [&](int rank) {
+    int* const own = &data.at(rank);
+    return rank == 0 ? all_reduce_with(own, own, 1, ncclInt, ncclProd, job[0], nullptr, &config)
+                     : ncclAllReduce(own, own, 1, ncclInt, ncclProd, job[1], nullptr);
+  });
+  BOOST_TEST((data == std::array{2, 2}));
+  const std::array blocks{5, 6};
+  grouped(2, [&](int rank) {
+    return scatter_with(blocks.data(), &data.at(rank), 1, ncclInt, 1, job[rank], nullptr, nullptr);
+  });
+  BOOST_TEST((data == blocks));
+
+  const auto call = [&] { return all_reduce_with(&data, &data, 1, ncclInt, ncclSum, job[0], nullptr, &config); };
+  config.algorithms = "NVLS";
+  BOOST_TEST(fails(call(), ncclInvalidArgument, "algSelection is NVLS"));
+  config.magic = 0;
+  BOOST_TEST(fails(call(), ncclInvalidArgument, "INITIALIZER"));
+}
+
+BOOST_AUTO_TEST_CASE(the_properties_offer_nothing_on_the_device) {
+  nccl_job job(3, on_host);
+  properties found;
+  ok(query_properties(job[1], &found));
+  BOOST_TEST((found.rank == 1 && found.ranks == 3 && !found.has_device_api));
+  found.size = 8;
+  BOOST_TEST(fails(query_properties(job[1], &found), ncclInvalidArgument, "INITIALIZER"));
 }
 
 BOOST_AUTO_TEST_CASE(registered_buffers) {
@@ -163,11 +199,10 @@ BOOST_AUTO_TEST_CASE(allocated_memory_serves_as_a_buffer) {
 BOOST_AUTO_TEST_CASE(version_and_error_strings) {
   int version = 0;
   ok(ncclGetVersion(&version));
-  BOOST_TEST(version == NCCL_VERSION_CODE);
+  BOOST_TEST(version == NCCL_VERSION(2, 32, 7));
   std::set<std::string> strings;
-  for (int result = 0; result <= ncclNumResults; ++result)
-    strings.insert(ncclGetErrorString(static_cast<ncclResult_t>(result)));
-  BOOST_TEST(strings.size() == ncclNumResults + 1U);
+  for (int result = 0; result <= 9; ++result) strings.insert(ncclGetErrorString(static_cast<ncclResult_t>(result)));
+  BOOST_TEST(strings.size() == 10U);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -1,4 +1,5 @@
 #include "test/apps/nccl/job.hpp"
+#include "test/apps/nccl/later_functions.hpp"
 
 #include <unistd.h>
 
@@ -195,6 +196,42 @@ BOOST_AUTO_TEST_CASE(bad_shrinks) {
   BOOST_TEST(rejects({0}, NCCL_SHRINK_ABORT, "must not call"));
   BOOST_TEST(rejects({1}, 2, "flags"));
   BOOST_TEST(sum_over(job.comms) == 7);
+}
+
+BOOST_AUTO_TEST_CASE(growing_keeps_the_ranks_and_spares_the_parent_and_can_be_repeated) {
+  nccl_job job(2, on_host);
+  const auto grow_to = [](nccl_job& old, nccl_job& grown) {
+    const int old_size = size_of(old[0]);
+    const int size = static_cast<int>(grown.comms.size());
+    ncclUniqueId id;
+    ok(get_unique_id(old[1], &id));
+    grouped(size, [&](int rank) {
+      return rank < old_size ? grow(old[rank], size, rank == 1 ? &id : nullptr, -1, &grown[rank], nullptr)
+                             : grow(nullptr, size, &id, rank, &grown[rank], nullptr);
+    });
+    for (int rank = 0; rank < size; ++rank) BOOST_TEST(rank_of(grown[rank]) == rank);
+    BOOST_TEST(sum_over(grown.comms) == (1 << size) - 1);
+  };
+  nccl_job four(4);
+  nccl_job five(5);
+  nccl_job three(3);
+  grow_to(job, four);
+  grow_to(four, five);
+  grow_to(job, three);
+  BOOST_TEST(sum_over(job.comms) == 3);
+}
+
+BOOST_AUTO_TEST_CASE(bad_growth) {
+  nccl_job job(2, on_host);
+  ncclUniqueId id;
+  ok(get_unique_id(job[0], &id));
+  ncclComm_t grown = nullptr;
+  BOOST_TEST(fails(grow(job[0], 2, &id, -1, &grown, nullptr), ncclInvalidArgument, "no more than the 2"));
+  BOOST_TEST(fails(grow(job[0], 3, &id, 0, &grown, nullptr), ncclInvalidArgument, "passes -1"));
+  BOOST_TEST(fails(grow(nullptr, 3, nullptr, 2, &grown, nullptr), ncclInvalidArgument, "uniqueId is null"));
+  BOOST_TEST(fails(grow(nullptr, 3, &id, 3, &grown, nullptr), ncclInvalidArgument, "the rank is 3"));
+  BOOST_TEST(fails(grow(nullptr, 3, &id, 0, &grown, nullptr), ncclInvalidArgument, "already"));
+  BOOST_TEST(sum_over(job.comms) == 3);
 }
 
 BOOST_AUTO_TEST_CASE(nccl_debug_chooses_what_is_written) {

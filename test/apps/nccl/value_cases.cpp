@@ -2,6 +2,8 @@
 
 #include <rondo/dtype.hpp>
 
+#include <cuda_fp8.h>
+
 #include <algorithm>
 #include <array>
 #include <span>
@@ -17,6 +19,11 @@ template <class T>
 T element_from(double value) {
   if constexpr (std::is_integral_v<T>) return static_cast<T>(static_cast<std::int64_t>(value));
   return static_cast<T>(static_cast<float>(value));
+}
+
+template <class T>
+double rounded(double value) {
+  return std::is_integral_v<T> ? value : static_cast<float>(element_from<T>(value));
 }
 
 template <class T>
@@ -69,6 +76,8 @@ void for_each_type(Function check) {
   check(bfloat16(), ncclBfloat16);
   check(float(), ncclFloat32);
   check(double(), ncclFloat64);
+  check(__nv_fp8_e4m3(), ncclFloat8e4m3);
+  check(__nv_fp8_e5m2(), ncclFloat8e5m2);
 }
 
 // 1, 2 and 6 in turn, or -1, 2 and 5, whose results tell all five reductions apart.
@@ -211,7 +220,7 @@ void check_premultiplied_sums(const placement& where, ncclScalarResidence_t resi
     const formula factor = [](int rank, std::size_t) { return rank + (std::is_integral_v<T> ? 2 : 0.5); };
     const formula total = [&](int, std::size_t at) {
       double sum = 0;
-      for (int rank = 0; rank < ranks; ++rank) sum += factor(rank, 0) * reduction_input<T>(rank, at);
+      for (int rank = 0; rank < ranks; ++rank) sum += rounded<T>(factor(rank, 0) * reduction_input<T>(rank, at));
       return sum;
     };
 

@@ -71,6 +71,31 @@ BOOST_AUTO_TEST_CASE(buffers_of_many_chunks_match_with_every_algorithm_also_besi
   }
 }
 
+// The first call makes the chunks grow, while the others are waiting behind it.
+BOOST_AUTO_TEST_CASE(grown_chunks_serve_every_collective_also_when_a_rank_goes_back_to_the_host) {
+  if (skip_without_gpu()) return;
+  for (const transport link : links) {
+    dice random(static_cast<int>(link));
+    const int size = link == transport::shm ? 3 : 2;
+    device_cases on_devices;
+    device_cases mixed;
+    for (const detail::collective kind : all_collectives) {
+      for (device_cases* const cases : {&on_devices, &mixed})
+        cases->add(
+            [&](auto memory) { return collective_case(random, kind, dtype::int64, sum, size, 300'000, memory); });
+    }
+    for (int rank = 0; rank < size; ++rank) {
+      on_devices.upload(rank);
+      if (rank != 1) mixed.upload(rank);
+    }
+    on_threads(size, test_options(link), [&](communicator& comm) -> asio::awaitable<void> {
+      co_await on_devices.run(comm);
+      co_await mixed.run(comm);
+    });
+    for (int rank = 0; rank < size; ++rank) BOOST_TEST(on_devices.fault_of(rank, 0) + mixed.fault_of(rank, 0) == "");
+  }
+}
+
 BOOST_AUTO_TEST_CASE(an_operation_follows_the_work_on_both_buffers_streams) {
   if (skip_without_gpu()) return;
   constexpr std::size_t count = 300'000;

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <thread>
 
 BOOST_FIXTURE_TEST_SUITE(pipeline_emulated_test, rondo::test::emulation::fresh_runtime)
 
@@ -75,6 +76,56 @@ BOOST_AUTO_TEST_CASE(ranks_of_one_process_use_peer_access_where_there_is_any) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(kernels_are_loaded_before_their_first_launch) {
+  reduce_on(2, test_options(), mebibyte);
+  BOOST_TEST(emulation::count().kernel_launches > 0U);
+  BOOST_TEST(emulation::count().lazy_loads == 0U);
+}
+
+BOOST_AUTO_TEST_CASE(chunks_grow_once_every_rank_has_used_its_device) {
+  constexpr std::size_t bytes = 8 * mebibyte;
+  for (const transport link : {transport::shm, transport::tcp}) {
+    emulation::reset();
+    reduce_on(2, test_options(link), bytes);
+    const std::size_t first_call = emulation::count().kernel_launches;
+    BOOST_TEST(first_call >= bytes / detail::max_message_size);
+    emulation::reset();
+    reduce_on(2, test_options(link), bytes, 2);
+    BOOST_TEST(emulation::count().kernel_launches - first_call <= 8U);
+    expect_nothing_left();
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_reactor_that_has_chosen_no_device_makes_no_context_on_another) {
+  const rank_buffer<float> data({1}, 1);
+  emulation::reset();
+  std::thread([&] {
+    on_one_context(1, test_options(), [&](communicator& comm) -> asio::awaitable<void> {
+      co_await comm.async_all_reduce(data.view(), sum);
+      co_await cuda::async_wait(comm.get_executor(), data.stream.get());
+    });
+  }).join();
+  BOOST_TEST(emulation::count().contexts == 0b10U);
+}
+
+BOOST_AUTO_TEST_CASE(a_communicator_that_ends_frees_nothing_and_the_next_takes_its_memory) {
+  const std::vector<rank_buffer<float>> buffers = numbered_buffers(2, 100'000);
+  constexpr int children = 20;
+  const std::size_t allocations = emulation::calls_of("cudaHostAlloc");
+  std::atomic<int> arrived = 0;
+  on_threads(2, test_options(transport::tcp), [&](communicator& comm) -> asio::awaitable<void> {
+    for (int round = 0; round < children; ++round) {
+      communicator child = co_await comm.async_split(0, 0);
+      co_await child.async_all_reduce(buffers[comm.rank()].view(), max);
+      co_await child.async_close();
+    }
+    require(emulation::calls_of("cudaFree") + emulation::calls_of("cudaFreeHost") == 0, "memory was freed");
+    co_await meet(arrived, 2);
+  });
+  // Without the pool there would be four for each child.
+  BOOST_TEST(emulation::calls_of("cudaHostAlloc") - allocations < 2U * children);
+}
+
 BOOST_AUTO_TEST_CASE(ranks_share_one_device) {
   emulation::set_device_count(1);
   reduce_on(4, test_options(), mebibyte, 6);
@@ -82,9 +133,10 @@ BOOST_AUTO_TEST_CASE(ranks_share_one_device) {
 }
 
 BOOST_AUTO_TEST_CASE(an_error_in_any_call_is_survived_or_told_to_all) {
-  for (const char* const function : {"cudaStreamAddCallback", "cudaStreamIsCapturing", "cudaPointerGetAttributes",
-                                     "cudaMemcpyAsync", "cudaHostAlloc", "cudaMalloc", "cudaLaunchKernelEx",
-                                     "cudaStreamCreateWithPriority", "cudaDeviceEnablePeerAccess"}) {
+  for (const char* const function :
+       {"cudaStreamAddCallback", "cudaStreamIsCapturing", "cudaPointerGetAttributes", "cudaMemcpyAsync",
+        "cudaHostAlloc", "cudaMalloc", "cudaLaunchKernelEx", "cudaStreamCreateWithPriority", "cudaFuncGetAttributes",
+        "cuStreamGetCtx", "cudaDeviceEnablePeerAccess"}) {
     for (const std::size_t nth : {1, 2, 5}) {
       BOOST_TEST_INFO_SCOPE("call " << nth << " of " << function);
       emulation::reset();

@@ -7,6 +7,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <bitset>
 #include <chrono>
 #include <cstddef>
 #include <memory>
@@ -32,8 +33,12 @@ struct counters {
   /// The part of those that went between two devices, or to or from another process's memory.
   std::size_t peer_bytes;
   std::size_t kernel_launches;
+  /// Launches that had to load their kernel first, which on a GPU may block.
+  std::size_t lazy_loads;
   /// Copies and kernels that were submitted and had not finished.
   std::size_t peak_in_flight;
+  /// The devices on which a call has needed a context.
+  std::bitset<16> contexts;
 };
 
 counters count();
@@ -58,6 +63,8 @@ struct fresh_runtime {
 void set_device_count(int count);
 void set_peer_access(bool possible);
 void set_ipc(bool possible);
+/// Only changes what the devices say of themselves.
+void set_pageable_access(bool possible);
 /// CUDA leaves it open whether freeing memory waits for the device. The default is that it does.
 void set_frees_wait(bool wait);
 /// A callback that takes longer is a violation.

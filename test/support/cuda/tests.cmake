@@ -11,7 +11,7 @@ add_library(rondo_emulated_cudart SHARED ${sources})
 set_target_properties(rondo_emulated_cudart PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_include_directories(rondo_emulated_cudart PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(rondo_emulated_cudart SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
-target_link_libraries(rondo_emulated_cudart PRIVATE fmt::fmt Threads::Threads)
+target_link_libraries(rondo_emulated_cudart PRIVATE Boost::headers fmt::fmt Threads::Threads)
 rondo_configure(rondo_emulated_cudart)
 rondo_sanitize(rondo_emulated_cudart)
 

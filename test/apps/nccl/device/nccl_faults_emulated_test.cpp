@@ -47,10 +47,51 @@ BOOST_AUTO_TEST_CASE(a_failed_allocation_fails_its_call_alone) {
   int factor = 2;
   ncclRedOp_t op = ncclSum;
   ok(ncclRedOpCreatePreMulSum(&op, &factor, ncclInt, ncclScalarHostImmediate, job[0]));
-  emulation::fail_call("cudaMalloc", cudaErrorMemoryAllocation);
+  emulation::fail_call("cudaMallocAsync", cudaErrorMemoryAllocation);
   BOOST_TEST(fails(ncclReduceScatter(input.data(), input.data(), 1, ncclInt, op, job[0], where.stream(0)),
-                   ncclUnhandledCudaError, "cudaMalloc failed"));
+                   ncclUnhandledCudaError, "cudaMallocAsync failed"));
   BOOST_TEST(sum_over(job.comms) == 3);
+}
+
+BOOST_AUTO_TEST_CASE(a_thread_that_has_chosen_no_device_makes_no_context_on_another) {
+  const device_choice second(1);
+  const gpu_stream stream(1);
+  const device_buffer<int> data(std::vector{7}, 1);
+  nccl_job job(1);
+  const int device = 1;
+  ok(ncclCommInitAll(&job[0], 1, &device));
+  emulation::reset();
+  std::async(std::launch::async, [&] {
+    void* handle = nullptr;
+    ok(ncclCommRegister(job[0], data.data(), sizeof(int), &handle));
+    for (cudaStream_t each : {stream.get(), cudaStream_t{}})
+      ok(ncclAllReduce(data.data(), data.data(), 1, ncclInt, ncclSum, job[0], each));
+  }).get();
+  BOOST_TEST(emulation::count().contexts == 0b10U);
+}
+
+BOOST_AUTO_TEST_CASE(pageable_memory_follows_the_stream_where_kernels_can_write_it) {
+  emulation::set_pageable_access(true);
+  const on_devices where(1);
+  nccl_job job(1, where);
+  int input = 0;
+  int output = 0;
+  const auto write_late = [](void* target) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    *static_cast<int*>(target) = 42;
+  };
+  require_cuda(cudaLaunchHostFunc(where.stream(0), write_late, &input));
+  ok(ncclAllGather(&input, &output, 1, ncclInt, job[0], where.stream(0)));
+  BOOST_TEST(output == 42);
+}
+
+BOOST_AUTO_TEST_CASE(a_broken_driver_is_an_error_and_not_the_lack_of_a_gpu) {
+  void* memory = nullptr;
+  for (const cudaError_t status : {cudaErrorInitializationError, cudaErrorInsufficientDriver, cudaErrorUnknown}) {
+    emulation::fail_call("cudaGetDeviceCount", status);
+    BOOST_TEST(fails(ncclMemAlloc(&memory, 8), ncclUnhandledCudaError, cudaGetErrorName(status)));
+  }
+  BOOST_TEST(memory == nullptr);
 }
 
 BOOST_AUTO_TEST_CASE(nothing_of_cudas_is_left_after_the_last_destroy) {

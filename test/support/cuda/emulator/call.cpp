@@ -11,9 +11,20 @@ namespace {
 
 constexpr std::string_view callback_rule = "a callback may make no CUDA call";
 
+bool is_about_contexts(std::string_view function) {
+  return function.starts_with("cuCtx") || function.starts_with("cuDevice") || function == "cuStreamGetCtx" ||
+         function == "cudaGetDevice" || function == "cudaGetDriverEntryPointByVersion";
+}
+
 bool suits_a_reactor(std::string_view function) {
   return function == "cudaStreamAddCallback" || function == "cudaStreamIsCapturing" ||
-         function == "cudaPointerGetAttributes" || function == "cudaGetDevice";
+         function == "cudaPointerGetAttributes" || is_about_contexts(function);
+}
+
+// CUDA does not say which calls need none, so this errs towards making one.
+bool makes_a_context(std::string_view function) {
+  return !is_about_contexts(function) && !function.ends_with("GetVersion") && function != "cudaGetDeviceCount" &&
+         function != "cudaDeviceGetAttribute" && function != "cudaSetDevice";
 }
 
 void require_no_fork() {
@@ -29,6 +40,9 @@ void admit(const call& c) {
   const std::string name(c.function);
   if (const auto injected = c.m.injected.extract({name, ++c.m.calls[name]})) throw refusal{injected.mapped()};
   require(c.m.chosen.devices > 0 || name.ends_with("GetVersion"), cudaErrorInsufficientDriver);
+  if (!makes_a_context(name)) return;
+  c.m.counted.contexts.set(c.device);
+  if (this_thread().pushed.empty()) this_thread().has_context = true;
 }
 
 }  // namespace

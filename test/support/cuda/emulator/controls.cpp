@@ -26,6 +26,7 @@ void reset() {
   await_device(c, every_device);
   for (device_state& device : c.m.devices) {
     device.stopping = false;
+    device.loaded_kernels.clear();
     device.fault = cudaSuccess;
   }
   c.m.chosen = settings::from_environment();
@@ -45,6 +46,7 @@ void reset() {
 void set_device_count(int count) { call{}.m.chosen.devices = std::clamp(count, 0, max_devices); }
 void set_peer_access(bool possible) { call{}.m.chosen.peer_access = possible; }
 void set_ipc(bool possible) { call{}.m.chosen.ipc = possible; }
+void set_pageable_access(bool possible) { call{}.m.chosen.pageable_access = possible; }
 void set_frees_wait(bool wait) { call{}.m.chosen.frees_wait = wait; }
 void set_callback_limit(std::chrono::milliseconds limit) { call{}.m.chosen.callback_limit = limit; }
 

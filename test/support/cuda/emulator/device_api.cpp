@@ -29,10 +29,10 @@ int attribute_of(const call& c, cudaDeviceAttr attribute, int device) {
     case cudaDevAttrHostRegisterSupported:
     case cudaDevAttrCanUseHostPointerForRegisteredMem:
     case cudaDevAttrMemoryPoolsSupported: return 1;
+    case cudaDevAttrPageableMemoryAccess: return c.m.chosen.pageable_access;
     case cudaDevAttrIpcEventSupport: return c.m.chosen.ipc;
     case cudaDevAttrComputeCapabilityMinor:
     case cudaDevAttrComputeMode:
-    case cudaDevAttrPageableMemoryAccess:
     case cudaDevAttrPciDeviceId:
     case cudaDevAttrPciDomainId: return 0;
     default: c.violate(fmt::format("attribute {} is not emulated", static_cast<int>(attribute)));
@@ -63,6 +63,8 @@ cudaError_t cudaSetDevice(int device) {
   return serve(__func__, [&](call& c) {
     c.require_device(device);
     this_thread().device = device;
+    this_thread().has_context = true;
+    c.m.counted.contexts.set(device);
   });
 }
 

@@ -29,8 +29,8 @@ inline thread_local constinit uint3 gridDim{};
 namespace rondo::test::emulator {
 
 /// Checks the pointers in `arguments` and turns them into their aliases, then queues `run_grid`.
-cudaError_t launch_grid(const cudaLaunchConfig_t& config, const std::vector<std::span<std::byte>>& arguments,
-                        std::function<void()> run_grid);
+cudaError_t launch_grid(const cudaLaunchConfig_t& config, const void* function,
+                        const std::vector<std::span<std::byte>>& arguments, std::function<void()> run_grid);
 
 inline void for_each_index(uint3& index, uint3 extent, const std::function<void()>& body) {
   for (index.z = 0; index.z < extent.z; ++index.z) {
@@ -54,11 +54,14 @@ cudaError_t launch_kernel(const cudaLaunchConfig_t* config, void (*kernel)(Param
   const auto arguments = std::make_shared<std::tuple<Parameters...>>(std::forward<Arguments>(given)...);
   const auto bytes = std::apply(
       [](auto&... each) { return std::vector<std::span<std::byte>>{bytes_of_argument(each)...}; }, *arguments);
-  return launch_grid(*config, bytes, [kernel, arguments, grid = config->gridDim, block = config->blockDim] {
-    gridDim = grid;
-    blockDim = block;
-    for_each_index(blockIdx, grid, [&] { for_each_index(threadIdx, block, [&] { std::apply(kernel, *arguments); }); });
-  });
+  return launch_grid(*config, reinterpret_cast<const void*>(kernel), bytes,
+                     [kernel, arguments, grid = config->gridDim, block = config->blockDim] {
+                       gridDim = grid;
+                       blockDim = block;
+                       for_each_index(blockIdx, grid, [&] {
+                         for_each_index(threadIdx, block, [&] { std::apply(kernel, *arguments); });
+                       });
+                     });
 }
 
 }  // namespace rondo::test::emulator

@@ -52,8 +52,8 @@ std::uint64_t volume(dim3 extent) { return std::uint64_t{extent.x} * extent.y * 
 
 }  // namespace
 
-cudaError_t launch_grid(const cudaLaunchConfig_t& config, const std::vector<std::span<std::byte>>& arguments,
-                        std::function<void()> run_grid) {
+cudaError_t launch_grid(const cudaLaunchConfig_t& config, const void* function,
+                        const std::vector<std::span<std::byte>>& arguments, std::function<void()> run_grid) {
   return serve("cudaLaunchKernelEx", [&](call& c) {
     const stream_pointer stream = usable_stream(c, config.stream);
     if (stream->device != c.device) {
@@ -77,8 +77,19 @@ cudaError_t launch_grid(const cudaLaunchConfig_t& config, const std::vector<std:
       }
     };
     ++c.m.counted.kernel_launches;
+    if (c.m.devices[c.device].loaded_kernels.insert(function).second) ++c.m.counted.lazy_loads;
     submit(stream, std::move(kernel));
   });
 }
 
 }  // namespace rondo::test::emulator
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* function) {
+  using namespace rondo::test::emulator;
+  return serve(__func__, [&](call& c) {
+    c.require_no_fault(c.device);
+    c.m.devices[c.device].loaded_kernels.insert(function);
+    *attributes = {};
+  });
+}

@@ -4,6 +4,8 @@
 
 #include "test/support/cuda/emulation.hpp"
 
+#include <boost/container/static_vector.hpp>
+
 #include <array>
 #include <atomic>
 #include <condition_variable>
@@ -82,6 +84,7 @@ struct device_state {
   int running = 0;
   std::size_t allocated = 0;
   std::set<int> peers;
+  std::set<const void*> loaded_kernels;
   std::shared_ptr<stream_state> legacy_stream;
 };
 
@@ -91,6 +94,7 @@ struct settings {
   bool peer_access = true;
   bool ipc = true;
   bool frees_wait = true;
+  bool pageable_access = false;
   /// Generous, since a busy machine can keep any thread waiting.
   std::chrono::milliseconds callback_limit{10'000};
 
@@ -132,6 +136,10 @@ machine& the_machine();
 
 struct thread_state {
   int device = 0;
+  /// Whether the runtime has made that device's context current.
+  bool has_context = false;
+  /// The device before each context that is pushed.
+  boost::container::static_vector<int, 8> pushed;
   cudaError_t last_error = cudaSuccess;
   cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
   bool is_reactor = false;

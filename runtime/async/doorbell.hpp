@@ -22,10 +22,8 @@ class doorbell {
     if (state_.exchange(state::rung) == state::asleep) ::eventfd_write(file_.get(), 1);
   }
 
-  /// Comes before looking at what the bell announces.
-  void silence() noexcept {
-    if (state_.load() == state::rung) state_.exchange(state::silent);
-  }
+  /// Comes before looking at what the bell announces. True if it had rung.
+  bool silence() noexcept { return state_.load() == state::rung && state_.exchange(state::silent) == state::rung; }
 
   /// False if it has rung since `silence`. Otherwise the next ring makes `file` readable.
   bool prepare_sleep() noexcept {
