@@ -65,11 +65,10 @@ int main(int argc, char** argv) try {
     fmt::print(stderr, "Usage: baselines --devices | BYTES, of which there must be at least 16\n");
     return 2;
   }
-  int devices = 0;
-  if (const cudaError_t status = cudaGetDeviceCount(&devices)) {
-    if (int driver = 0; status == cudaErrorInsufficientDriver && cudaDriverGetVersion(&driver) == 0 && driver > 0)
-      check_cuda(status, "counting the GPUs");
-    fmt::print("skipped: there is no GPU: {}\n", cudaGetErrorString(status));
+  const int devices = count_devices();
+  if (devices == 0) {
+    int unused = 0;
+    fmt::print("skipped: there is no GPU: {}\n", cudaGetErrorString(cudaGetDeviceCount(&unused)));
     return 77;
   }
   if (bytes > 0) {

@@ -3,11 +3,13 @@
 
 set(rondo_bundle_sources ${CMAKE_CURRENT_LIST_DIR})
 
-add_executable(rondo_gpu_baselines ${rondo_bundle_sources}/baselines.cpp)
-set_target_properties(rondo_gpu_baselines PROPERTIES OUTPUT_NAME baselines)
-target_include_directories(rondo_gpu_baselines PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(rondo_gpu_baselines PRIVATE rondo_cuda fmt::fmt)
-rondo_configure(rondo_gpu_baselines)
+foreach(name baselines probes)
+  add_executable(rondo_gpu_${name} ${rondo_bundle_sources}/${name}.cpp)
+  set_target_properties(rondo_gpu_${name} PROPERTIES OUTPUT_NAME ${name})
+  target_include_directories(rondo_gpu_${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(rondo_gpu_${name} PRIVATE rondo_cuda fmt::fmt)
+  rondo_configure(rondo_gpu_${name})
+endforeach()
 
 foreach(program rondo_gpu_baselines rondo-perf)
   add_executable(${program}-emulated $<TARGET_OBJECTS:${program}>)
@@ -24,10 +26,10 @@ rondo_add_test(cuda/bundle_test bash ${rondo_bundle_sources}/bundle_test.sh ${PR
 function(rondo_add_gpu_bundle)
   get_property(programs GLOBAL PROPERTY rondo_gpu_programs)
   get_property(suites GLOBAL PROPERTY rondo_gpu_suites)
-  list(APPEND programs rondo-run rondo-perf rondo_gpu_baselines)
+  list(APPEND programs rondo-run rondo-perf rondo_gpu_baselines rondo_gpu_probes)
   list(TRANSFORM programs REPLACE "^.+$" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE files)
   set(folder ${PROJECT_BINARY_DIR}/gpu-bundle)
-  set(scripts assemble.cmake launch run report.awk)
+  set(scripts assemble.cmake launch run report.awk torch_job.py)
   list(TRANSFORM scripts PREPEND ${rondo_bundle_sources}/)
   add_custom_command(OUTPUT ${folder}/suites DEPENDS ${programs} ${scripts} VERBATIM
     COMMAND ${CMAKE_COMMAND} -DFOLDER=${folder} "-DPROGRAMS=${files}" "-DSUITES=${suites}" -DSTRIP=${CMAKE_STRIP}

@@ -37,9 +37,20 @@ ln -sf "$2" "$bundle/bin/gpu_tests"
 ln -sf "$3" "$bundle/bin/rondo-perf"
 ln -sf "$4" "$bundle/bin/baselines"
 echo gpu_tests cuda_contract_test >"$bundle/suites"
-expect 0 'Emulated GPU.*1 passed, 0 skipped.* 0 failed.*Reduce kernel: [0-9.]+% .*Staged pipeline: [0-9.]+% ' \
-  "$bundle/run" 65536
-echo gpu_tests no_such_test >>"$bundle/suites"
-expect 1 'FAILED: gpu_tests no_such_test.*1 passed.* 1 failed' "$bundle/run" tests
+expect 0 'Emulated GPU.*Reduce kernel: [0-9.]+% .*Staged pipeline: [0-9.]+% .* 65536 .*10 passed, 0 skipped.* 0 failed' \
+  "$bundle/run" tests benchmarks sweeps 65536
+
+# A suite that fails and one that hangs leave the last its turn, and the report has it all.
+printf '#!/bin/sh\necho stuck; exec sleep 1000\n' | install /dev/stdin "$bundle/bin/hang"
+ln -s /bin/false "$bundle/bin/fail"
+ln -s /bin/true "$bundle/bin/pass"
+printf '%s\n' fail hang pass >"$bundle/suites"
+verdicts='FAILED: fail.*FAILED: hang, stopped after 3 s.*stuck.*passed: pass.*1 passed.* 2 failed'
+expect 1 "$verdicts" env -C "$work" "$bundle/run" --report 'a report' --step-limit 3 tests
+expect 0 "$verdicts" cat "$work/a report/report.txt"
+expect 0 '== hang.*stuck' cat "$work/a report/log.txt"
+expect 1 'FAILED: pass.*limit of 1 s had passed' "$bundle/run" --limit 1 tests
+expect 0 'skipped: false has no PyTorch|without libnccl' env PYTHON=false "$bundle/run" pytorch
+
 ln -sf /bin/false "$bundle/bin/rondo-perf"
 expect 1 'FAILED: link.*Staged pipeline: not measured' "$bundle/run" benchmarks 4096
