@@ -34,10 +34,13 @@ backend::handle backend::allreduce_sparse(tensors& data, const c10d::AllreduceOp
     const at::Tensor indices = gather_rows(own._indices().t());
     const at::Tensor values = gather_rows(own._values());
     next.add_result(target);
-    next.add_last_step([target, indices, values] {
+    next.add_last_step([target, indices, values, callers = next.stream()] {
       // The peers' indices are checked, since their tensors may have another shape.
       at::_validate_sparse_coo_tensor_args(indices.t(), values, target.sizes());
       target.copy_(at::_sparse_coo_tensor_unsafe(indices.t(), values, target.sizes(), target.options()).coalesce());
+      if (!callers) return;
+      // Their new memory is the side stream's.
+      for (at::Tensor each : {target._indices(), target._values()}) each.record_stream(*callers);
     });
   });
 }

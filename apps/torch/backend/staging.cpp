@@ -94,11 +94,16 @@ rondo::buffer_view staging::sink(at::TensorList tensors, const c10d::ReduceOp* o
 std::vector<at::Tensor> staging::finish() {
   if (has_last_steps()) {
     const no_autograd unrecorded;
-    const c10::OptionalStreamGuard on_stream(stream_);
+    const std::optional<c10::Stream> side = stream_ ? std::optional(side_stream(*device_)) : std::nullopt;
+    const c10::OptionalStreamGuard on_stream(side);
     for (const auto& step : last_steps_) step();
-    if (stream_) stream_->synchronize();
+    if (side) side->synchronize();
   }
   return std::move(results_);
+}
+
+c10::Stream side_stream(at::Device device) {
+  return c10::impl::VirtualGuardImpl(device.type()).getStreamFromGlobalPool(device, true);
 }
 
 }  // namespace rondo_torch

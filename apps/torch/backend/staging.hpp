@@ -13,8 +13,8 @@ namespace rondo_torch {
 /// Turns the tensors of one call into Rondo's buffers, and keeps them alive while it runs. A tensor that is contiguous
 /// and of a type that Rondo knows is used where it lies; any other goes through a copy, as does a list of several.
 ///
-/// On a GPU, every copy is allocated, filled and emptied on the stream that was current at the call, which is all that
-/// the caching allocator asks for.
+/// On a GPU, every copy is allocated and filled on the stream that was current at the call. It is emptied on a side
+/// stream, since by then that one may have unrelated work.
 class staging {
  public:
   /// The elements of `tensors`, one after another, to be read. With `op`, they are to be reduced.
@@ -42,6 +42,9 @@ class staging {
   std::vector<at::Tensor> results_;
   std::vector<std::function<void()>> last_steps_;
 };
+
+/// A stream of the highest priority from PyTorch's pool.
+c10::Stream side_stream(at::Device device);
 
 /// Hides the backend's own copies from autograd, which must not record them or count them as changes.
 using no_autograd = at::AutoDispatchBelowADInplaceOrView;

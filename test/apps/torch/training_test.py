@@ -1,5 +1,9 @@
 """DDP, FSDP2 and DTensor, against one process that does the same work alone."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 import torch
 import torch._dynamo  # The ranks would each import it.
@@ -67,3 +71,10 @@ def test_dtensor(rank, size):
     assert product.placements == (Shard(0), Partial())
     assert_close(product.full_tensor(), left @ right)
     assert_close(product.redistribute(mesh, [Shard(1), Shard(0)]).full_tensor(), left @ right)
+
+
+def test_the_job_that_the_gpu_bundle_runs():
+    job = Path(__file__).parents[2] / "support/cuda/bundle/torch_job.py"
+    command = [sys.executable, job, "--backend", "rondo", "--device", "cpu", "--kill"]
+    printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, timeout=120).stdout
+    assert "death is reported\tyes" in printed

@@ -55,6 +55,10 @@ def check_collectives(rank: int) -> None:
         block = torch.empty(count)
         dist.reduce_scatter(block, [own, 2 * own])
         expect("reduce_scatter", block, (rank + 1) * total)
+        if dist.get_backend() == "rondo":
+            strided = torch.stack([own, own], dim=1)[:, 0]
+            dist.all_reduce(strided)
+            expect("all_reduce of a strided tensor", strided, total)
         swapped = torch.empty(2 * count)
         dist.all_to_all_single(swapped, torch.cat([own, 2 * own]))
         expect("all_to_all", swapped, (rank + 1) * torch.cat(both))
@@ -71,6 +75,44 @@ def check_messages(rank: int) -> None:
         for work in dist.batch_isend_irecv([dist.P2POp(dist.irecv, got, peer), dist.P2POp(dist.isend, own, peer)]):
             work.wait()
         expect("batch_isend_irecv", got, numbers(count, peer))
+
+
+def check_sparse(rank: int) -> None:
+    own = torch.eye(3)[rank].to_sparse()
+    dist.all_reduce(own)
+    expect("sparse all_reduce", own.to_dense(), torch.tensor([1.0, 1.0, 0.0]))
+
+
+def check_unrelated_work() -> None:
+    """The copy to a list of tensors must not wait for a kernel that was launched after the call."""
+    gathered = [torch.empty(1000) for _ in range(2)]
+    work = dist.all_gather(gathered, torch.ones(1000), async_op=True)
+    torch.cuda._sleep(2_000_000_000)
+    while not work.is_completed():
+        time.sleep(0.001)
+    say("a list is filled beside a later kernel", "no" if torch.cuda.current_stream().query() else "yes")
+    work.wait()
+    expect("all_gather beside a kernel", torch.cat(gathered), torch.ones(2000))
+
+
+def check_death(rank: int) -> None:
+    """With a peer gone, neither the thread nor the GPU may hang, and an error must say so."""
+    finish()
+    data = torch.ones(1 << 22)
+    if rank == 1:
+        time.sleep(0.2)
+        os._exit(0)
+    try:
+        for _ in range(2):
+            dist.all_reduce(data)
+            finish()
+    except RuntimeError as error:
+        finish()
+        if "rank 1" not in str(error):
+            raise
+        say("a peer's death is reported", "yes")
+        os._exit(0)
+    raise AssertionError("calls succeeded without the other rank")
 
 
 def finish() -> None:
@@ -130,6 +172,8 @@ def time_call_behind_kernel() -> None:
 def run_rank(rank: int, chosen: argparse.Namespace, store: str) -> None:
     # NVIDIA's NCCL refuses two ranks on one GPU, unless it takes them for two hosts. They then talk over sockets.
     os.environ.update(NCCL_HOSTID=f"host{rank}", NCCL_SOCKET_IFNAME="lo", GLOO_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
+    # Or PyTorch's watchdog would end the process at the first error.
+    os.environ.update(TORCH_NCCL_ASYNC_ERROR_HANDLING="0")
     on_gpu = chosen.device == "cuda"
     if on_gpu:
         torch.cuda.set_device(rank % torch.cuda.device_count())
@@ -137,12 +181,18 @@ def run_rank(rank: int, chosen: argparse.Namespace, store: str) -> None:
     dist.init_process_group(chosen.backend, f"file://{store}", timedelta(seconds=40), world_size=2, rank=rank)
     check_collectives(rank)
     check_messages(rank)
+    if chosen.backend == "rondo":
+        check_sparse(rank)
     say("PyTorch", torch.__version__)
     check_and_time_training(rank, 2048 if on_gpu else 32)
     for size in (8, 1 << 16, 1 << 20, 1 << 24, 1 << 28) if on_gpu else (8,):
         time_all_reduce(size)
     if on_gpu:
         time_call_behind_kernel()
+        if chosen.backend == "rondo":
+            check_unrelated_work()
+    if chosen.kill:
+        check_death(rank)
     dist.destroy_process_group()
 
 
@@ -151,6 +201,7 @@ def main() -> None:
     parser.add_argument("--backend", default="nccl")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--library", choices=["rondo", "nvidia"], help="whose libnccl PyTorch must have loaded")
+    parser.add_argument("--kill", action="store_true", help="end with the death of one rank")
     chosen = parser.parse_args()
     if chosen.library and torch.version.cuda and loaded_nccl() != chosen.library:
         sys.exit(f"the libnccl that is loaded is {loaded_nccl()}, not {chosen.library}")
