@@ -49,8 +49,9 @@ class cuda_driver final : public accelerator_driver {
         raise(errc::invalid_argument, "the buffers are on devices {} and {}", *found, *device);
       }
       if (device) found = device;
+      if (!preferred) preferred = current_device();
     }
-    return found ? *found : preferred ? *preferred : current_device();
+    return found.value_or(preferred.value_or(0));
   }
 
   std::shared_ptr<accelerator> attach(int device, const asio::any_io_executor& executor, link_table& links, int ranks,

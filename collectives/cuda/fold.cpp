@@ -13,7 +13,7 @@ cudaError_t launch_with_capacity(dtype type, reduction_kind kind, const fold& jo
     arguments.weights[arguments.operand_count++] = operand.weight;
     arguments.total_weight += operand.weight;
   }
-  const bool is_partial_integer_mean = kind == avg && type < dtype::float16 && arguments.total_weight != job.ranks;
+  const bool is_partial_integer_mean = kind == avg && !is_floating_point(type) && arguments.total_weight != job.ranks;
   if (is_partial_integer_mean) kind = sum;
   return launch_fold_kernel(static_cast<std::size_t>(type), static_cast<std::size_t>(kind), arguments, stream);
 }

@@ -49,8 +49,8 @@ bool inbound::receive(std::byte* destination) {
 
 void inbound::release() {
   if (!current_) return wire_.release();
-  if (current_->on_device != nullptr) peer_.give_back(shared_.work.latest());
-  if (current_->staged != nullptr) last_readers_.at(slots_used_++ % slot_count) = shared_.work.latest();
+  if (current_->on_device != nullptr) peer_.give_back(shared_.arrivals.latest());
+  if (current_->staged != nullptr) last_readers_.at(slots_used_++ % slot_count) = shared_.arrivals.latest();
   current_.reset();
 }
 
@@ -62,7 +62,7 @@ const std::byte* inbound::stage() {
     if (!last_readers_.at(slots_used_ % slot_count).is_ready()) return nullptr;
     next.staged = pinned_.at(slots_used_, next.head.size);
     if (next.staged == nullptr) return nullptr;
-    if (next.on_device != nullptr) next.staging = shared_.work.copy(next.staged, {next.on_device, next.head.size});
+    if (next.on_device != nullptr) next.staging = shared_.arrivals.copy(next.staged, {next.on_device, next.head.size});
   }
   const bool is_there = next.on_device != nullptr ? next.staging.is_ready() : take_from_wire(next.staged);
   return is_there ? next.staged : nullptr;

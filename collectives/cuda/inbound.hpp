@@ -9,7 +9,7 @@ namespace rondo::detail {
 class inbound {
  public:
   inbound(link& wire, slot_exchange& peer, link_environment& shared) noexcept
-      : wire_(wire), peer_(peer), shared_(shared), pinned_(shared.work, shared.device.memory) {}
+      : wire_(wire), peer_(peer), shared_(shared), pinned_(shared.arrivals, shared.device.memory) {}
 
   // As those of `link`.
   const envelope* peek();

@@ -26,7 +26,7 @@ struct link_environment {
   std::shared_ptr<doorbell> bell = std::make_shared<doorbell>();
   /// Payloads leave on one stream, while the other takes in and reduces what has arrived.
   private_stream copies_out{device.work, bell};
-  private_stream work{device.work, bell};
+  private_stream arrivals{device.work, bell};
 };
 
 }  // namespace rondo::detail

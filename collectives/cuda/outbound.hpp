@@ -5,7 +5,7 @@
 
 namespace rondo::detail {
 
-constexpr label label_of_only(std::uint8_t value) {
+constexpr label label_filled_with(std::uint8_t value) {
   label filled{};
   filled.fill(std::byte{value});
   return filled;
@@ -14,9 +14,9 @@ constexpr label label_of_only(std::uint8_t value) {
 // A notice is a message whose payload is another one's envelope. No signature looks like these labels.
 
 /// The payload is in the receiver's next slot.
-inline constexpr label slot_notice = label_of_only(0xff);
+inline constexpr label slot_notice = label_filled_with(0xff);
 /// The payload follows, in as many messages as it takes.
-inline constexpr label fragments_notice = label_of_only(0xfe);
+inline constexpr label fragments_notice = label_filled_with(0xfe);
 
 /// Smaller payloads are always staged, and so never wait for a credit.
 inline constexpr std::size_t smallest_slot_payload = 8193;

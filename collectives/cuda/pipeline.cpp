@@ -19,7 +19,7 @@ std::shared_ptr<accelerator> pipeline::make(std::shared_ptr<device_resources> de
 
 pipeline::pipeline(device_resources& device, link_table& links, size_limits largest, logger log)
     : shared_(device, links, largest, std::move(log)) {
-  shared_.work.set_up("loading kernels", load_folds);
+  shared_.arrivals.set_up("loading kernels", load_folds);
 }
 
 stream_future pipeline::reach(std::span<const const_buffer_view> buffers) const {
@@ -34,7 +34,7 @@ stream_future pipeline::reach(std::span<const const_buffer_view> buffers) const 
   return {progress, streams.size()};
 }
 
-stream_future pipeline::copy(std::byte* to, std::span<const std::byte> from) { return shared_.work.copy(to, from); }
+stream_future pipeline::copy(std::byte* to, std::span<const std::byte> from) { return shared_.arrivals.copy(to, from); }
 
 link& pipeline::carrier(link_id id, link& wire, memory kind) {
   return carriers_.try_emplace(id, id, wire, shared_).first->second.view(kind);
@@ -53,7 +53,7 @@ wakeup pipeline::prepare_sleep() {
 
 void pipeline::quiesce() noexcept {
   shared_.copies_out.drain();
-  shared_.work.drain();
+  shared_.arrivals.drain();
 }
 
 }  // namespace rondo::detail

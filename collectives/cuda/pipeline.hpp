@@ -28,9 +28,9 @@ class pipeline final : public accelerator {
   pipeline(device_resources& device, link_table& links, size_limits largest, logger log);
 
   link_environment shared_;
-  device_reducer reducer_{shared_.work};
+  device_reducer reducer_{shared_.arrivals};
   std::map<link_id, device_link> carriers_;
-  growing_block scratch_{shared_.work, shared_.device.memory, memory_pool::kind::device};
+  growing_block scratch_{shared_.arrivals, shared_.device.memory, memory_pool::kind::device};
 };
 
 }  // namespace rondo::detail

@@ -101,7 +101,7 @@ void engine::finish_runs(operation_list& finished) {
     scratch_in_use_ -= run::scratch_needed(queue_.front());
     queues_in_use_ -= queue_.front().work->queues.size();
     spare_runs_.push_back(std::move(runs_[running.oldest % window_size]));
-    every_rank_has_device_ |= spare_runs_.back()->was_on_every_device();
+    wants_device_chunks_ = spare_runs_.back()->calls_for_device_chunks().value_or(wants_device_chunks_);
     spare_runs_.back()->end();
     finished.splice(finished.end(), queue_, queue_.begin());
   }

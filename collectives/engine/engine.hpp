@@ -38,8 +38,9 @@ class engine {
   /// Whether all operations but the newest have begun, so that a poll may begin that too.
   bool is_keeping_up() const noexcept { return queue_.size() <= shared_.window.size() + 1; }
 
-  /// Whether a collective has shown that. It ran alone, so the poll that finished it began no later one.
-  bool every_rank_has_device() const noexcept { return every_rank_has_device_; }
+  /// Whether the ranks have lately all used device memory. It changes after the same collective on every rank, in a
+  /// poll that begins no later one.
+  bool wants_device_chunks() const noexcept { return wants_device_chunks_; }
 
   /// A peer that the oldest collective last found no message from, or else no room at; or -1.
   int awaited_peer() const noexcept;
@@ -68,7 +69,7 @@ class engine {
   std::vector<std::unique_ptr<run>> spare_runs_;
   std::size_t scratch_in_use_ = 0;
   std::size_t queues_in_use_ = 0;
-  bool every_rank_has_device_ = false;
+  bool wants_device_chunks_ = false;
 
   head_start head_start_;
   /// What the last straight run threw. The next poll throws it again, once there is an operation to fail.

@@ -68,6 +68,8 @@ struct operation : boost::intrusive::list_base_hook<boost::intrusive::link_mode<
   // The rest belongs to whoever runs it.
   std::uint64_t number = 0;
   std::shared_ptr<const schedule> work;
+  /// Whether `work` has larger chunks than host memory would get. That is the same on all ranks.
+  bool has_device_chunks = false;
   std::uint64_t bytes_done = 0;
   /// The longest message of a send that has been accepted.
   std::uint64_t chunk = 0;
@@ -86,6 +88,9 @@ struct operation : boost::intrusive::list_base_hook<boost::intrusive::link_mode<
   boost::intrusive::set_member_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>> watched;
   time_point review_at;
 
+  /// The device has one scratch buffer, and does its jobs in one order. And the end of either kind may change the
+  /// chunks of the next collective, which must not have begun on any rank.
+  bool runs_alone() const noexcept { return where == memory::device || has_device_chunks; }
   int peer() const noexcept { return shape.root; }
   std::uint64_t bytes() const noexcept { return shape.count * call.element_size; }
 };

@@ -36,11 +36,12 @@ void planner::prepare(operation& op) {
   const order rank_order = rank_order_for(op.call);
   if (latest_ == nullptr || !latest_->serves(op, rank_order)) latest_ = &find_or_compile(op, rank_order);
   op.work = latest_->work;
+  op.has_device_chunks = latest_->has_device_chunks;
   op.call.algorithm = latest_->method;
 }
 
-void planner::use_device_chunks() noexcept {
-  uses_device_chunks_ = true;
+void planner::use_device_chunks(bool wanted) noexcept {
+  uses_device_chunks_ = wanted;
   forget_plans();
 }
 
@@ -70,9 +71,9 @@ planner::order planner::rank_order_for(const signature& call) const noexcept {
   if (call.reduction == reduction_kind::user_defined) return order::required;
   // The others are exact, in any order.
   const bool rounds = call.reduction == sum || call.reduction == prod || call.reduction == avg;
-  if (!rounds || call.type < dtype::float16) return order::any;
+  if (!rounds || !is_floating_point(call.type)) return order::any;
   if (settings_.reproducible) return order::required;
-  // Narrow types accumulate in `float` then, and round only once.
+  // In rank order, narrow types accumulate in `float`, and round only once.
   return call.element_size < sizeof(float) && job_.layout.hosts().size() == 1 ? order::preferred : order::any;
 }
 
@@ -91,11 +92,10 @@ algorithm planner::choose(const operation& op, std::uint64_t bytes, order rank_o
 planner::entry planner::compile(const operation& op, order rank_order) const {
   const std::uint64_t bytes = typical_bytes(op);
   const algorithm method = choose(op, bytes, rank_order);
-  std::size_t chunk = std::min(chunk_bytes(method, op.shape.kind, bytes, job_), largest_message_);
-  if (uses_device_chunks_) {
-    const bool is_size_unknown = !op.shape.output_counts.empty();
-    chunk = device_chunk(is_size_unknown ? UINT64_MAX : bytes, chunk, job_.layout.size());
-  }
+  const std::size_t usual = std::min(chunk_bytes(method, op.shape.kind, bytes, job_), largest_message_);
+  const bool is_size_unknown = !op.shape.output_counts.empty();
+  const std::size_t chunk =
+      uses_device_chunks_ ? device_chunk(is_size_unknown ? UINT64_MAX : bytes, usual, job_.layout.size()) : usual;
   const auto work = std::make_shared<const schedule>(
       make_plan(method, op.shape, job_.layout, rank_, std::max<std::size_t>(chunk / op.call.element_size, 1)));
 
@@ -104,7 +104,7 @@ planner::entry planner::compile(const operation& op, order rank_order) const {
   if (log_.traces()) {
     for (const step& action : work->plan.steps) log_.trace("step: {}", describe(action));
   }
-  return {op.shape, op.call.element_size, rank_order, method, work};
+  return {op.shape, op.call.element_size, rank_order, method, work, chunk > usual};
 }
 
 }  // namespace rondo::detail

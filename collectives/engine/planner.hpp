@@ -25,8 +25,8 @@ class planner {
   /// Sets `work` and the signature's algorithm. Throws if the forced algorithm cannot do what is asked.
   void prepare(operation& op);
 
-  /// From now on chunks grow with the buffer. All ranks must call it between the same two collectives.
-  void use_device_chunks() noexcept;
+  /// Whether chunks grow with the buffer from now on. All ranks must change that between the same two collectives.
+  void use_device_chunks(bool wanted) noexcept;
   bool uses_device_chunks() const noexcept { return uses_device_chunks_; }
 
   /// The longest message on any link of this job.
@@ -41,6 +41,7 @@ class planner {
     order rank_order;
     algorithm method;
     std::shared_ptr<const schedule> work;
+    bool has_device_chunks;
 
     bool serves(const operation& op, order wanted) const {
       return shape == op.shape && element_size == op.call.element_size && rank_order == wanted;

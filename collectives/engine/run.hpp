@@ -33,8 +33,9 @@ class run {
   bool is_finished() const noexcept { return stage_ == stage::finished; }
   /// Whether it must be advanced unasked once it is the oldest: no link wakes it for the device, or for a mismatch.
   bool needs_polling() const noexcept { return on_device() || has_seen_mismatch_; }
-  /// Once it has finished: whether it showed that every rank had device memory. All ranks get the same answer.
-  bool was_on_every_device() const noexcept;
+  /// Once it has finished: true if it has shown that every rank had device memory, and false if it had chunks for that
+  /// but some rank did not. All ranks get the same answer.
+  std::optional<bool> calls_for_device_chunks() const noexcept;
   /// Gives back the scratch memory.
   void end() noexcept { scratch_ = {}; }
 

@@ -12,7 +12,7 @@ constexpr std::uint64_t most_straight_bytes = std::uint64_t{256} << 10U;
 
 std::optional<straight_run> straight_run::of(const operation& op) {
   const plan& whole = op.work->plan;
-  if (whole.rounds > 1 || whole.scratch > 0 || whole.steps.size() > most_steps) return std::nullopt;
+  if (op.runs_alone() || whole.rounds > 1 || whole.scratch > 0 || whole.steps.size() > most_steps) return std::nullopt;
   const std::uint64_t element = op.call.element_size;
   const auto in_bytes = [&](location each) {
     return bytes_at{each.where, static_cast<std::uint32_t>(each.is_peer() ? each.at : each.at * element)};

@@ -160,7 +160,7 @@ bool node::poll(time_point now) {
   const bool moved = guarded(now, [&] {
     const bool device_moved = device() && device()->poll();
     const bool collectives_moved = engine_.poll(finished_);
-    if (engine_.every_rank_has_device() && !planner_.uses_device_chunks()) use_device_chunks();
+    if (engine_.wants_device_chunks() != planner_.uses_device_chunks()) change_chunks();
     return (!mailbox_.empty() && mailbox_.poll(finished_)) || collectives_moved || device_moved;
   });
   awaited_peer_ = moved || engine_.operations().empty() ? -1 : engine_.awaited_peer();
@@ -169,9 +169,9 @@ bool node::poll(time_point now) {
   return moved;
 }
 
-void node::use_device_chunks() {
-  log_.debug("every rank has used device memory, so chunks now grow with the buffer");
-  planner_.use_device_chunks();
+void node::change_chunks() {
+  planner_.use_device_chunks(engine_.wants_device_chunks());
+  log_.debug("chunks now suit {} memory", planner_.uses_device_chunks() ? "device" : "host");
   cache_ = {};
   for (operation& op : engine_.operations()) planner_.prepare(op);
 }

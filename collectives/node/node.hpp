@@ -85,7 +85,7 @@ class node {
   bool guarded(time_point now, Work work);
   void check(operation& op, std::size_t along_with);
   void start(operation& op);
-  void use_device_chunks();
+  void change_chunks();
   void continue_closing(time_point now);
   void fail(failure diagnosis);
   void end(phase last);

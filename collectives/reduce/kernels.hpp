@@ -28,4 +28,6 @@ using fold_kernel = void (*)(const fold&);
 /// Every instruction set gives the same bits.
 fold_kernel find_kernel(dtype type, reduction_kind kind) noexcept;
 
+constexpr bool is_floating_point(dtype type) noexcept { return type >= dtype::float16 && type != dtype::opaque; }
+
 }  // namespace rondo::detail

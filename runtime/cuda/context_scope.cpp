@@ -2,6 +2,8 @@
 
 #include "runtime/cuda/driver_function.hpp"
 
+#include <atomic>
+
 namespace rondo::detail {
 namespace {
 
@@ -31,7 +33,9 @@ context_scope::context_scope(int device) {
   if (status != cudaSuccess) contexts.release(device);
   check_cuda(status, "choosing the device");
   has_pushed_ = true;
-  retained_ = device;
+  // The first reference is kept, or else each scope might make a context and destroy it again.
+  static std::atomic<std::uint64_t> kept = 0;
+  if (const std::uint64_t bit = std::uint64_t{1} << (device % 64); (kept.fetch_or(bit) & bit) != 0) retained_ = device;
 }
 
 context_scope::context_scope(cudaStream_t stream) {

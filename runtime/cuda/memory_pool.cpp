@@ -4,13 +4,20 @@ namespace rondo::detail {
 
 cudaError_t memory_pool::take(block& taken, kind where, std::size_t bytes) {
   void* address = nullptr;
+  const auto allocate = [&] {
+    return where == kind::device ? cudaMalloc(&address, bytes) : cudaHostAlloc(&address, bytes, cudaHostAllocMapped);
+  };
   std::unique_lock lock(mutex_);
   if (const auto found = idle_.extract({where, bytes})) {
     address = found.mapped();
   } else {
+    const bool has_unused = !idle_.empty() || !discarded_.empty();
     lock.unlock();
-    const cudaError_t status =
-        where == kind::device ? cudaMalloc(&address, bytes) : cudaHostAlloc(&address, bytes, cudaHostAllocMapped);
+    cudaError_t status = allocate();
+    if (status == cudaErrorMemoryAllocation && has_unused) {
+      free_unused(std::unique_lock(mutex_), true);
+      status = allocate();
+    }
     if (status != cudaSuccess) return status;
     lock.lock();
   }
@@ -20,30 +27,30 @@ cudaError_t memory_pool::take(block& taken, kind where, std::size_t bytes) {
   return cudaSuccess;
 }
 
-void memory_pool::discard(block spoilt) noexcept {
-  const give_back origin = spoilt.get_deleter();
-  if (spoilt) origin.pool->put(origin.held, spoilt.release(), false);
+void memory_pool::discard(block unsafe) noexcept {
+  const give_back origin = unsafe.get_deleter();
+  if (unsafe) origin.pool->put(origin.block_type, unsafe.release(), false);
 }
 
 void memory_pool::close() noexcept {
   std::unique_lock lock(mutex_);
   is_closed_ = true;
-  free_what_is_due(std::move(lock));
+  free_unused(std::move(lock), true);
 }
 
-void memory_pool::put(shape held, std::byte* address, bool is_reusable) noexcept {
+void memory_pool::put(kind_and_size block_type, std::byte* address, bool is_reusable) noexcept {
   std::unique_lock lock(mutex_);
   --in_use_;
-  (is_reusable ? idle_ : discarded_).emplace(held, address);
-  free_what_is_due(std::move(lock));
+  (is_reusable ? idle_ : discarded_).emplace(block_type, address);
+  free_unused(std::move(lock), is_closed_);
 }
 
 // After a fault these calls fail too, and there is nothing left to do about it.
-void memory_pool::free_what_is_due(std::unique_lock<std::mutex> held) noexcept {
-  shelf due;
-  if (is_closed_) due.merge(idle_);
-  if (is_closed_ || in_use_ == 0) due.merge(discarded_);
-  held.unlock();
+void memory_pool::free_unused(std::unique_lock<std::mutex> lock, bool all) noexcept {
+  block_list due;
+  if (all) due.merge(idle_);
+  if (all || in_use_ == 0) due.merge(discarded_);
+  lock.unlock();
   for (const auto& [each, address] : due) each.first == kind::device ? cudaFree(address) : cudaFreeHost(address);
 }
 

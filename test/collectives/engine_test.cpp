@@ -67,8 +67,8 @@ BOOST_AUTO_TEST_CASE(mixed_sequences_with_the_automatic_choice_match_the_referen
   }
 }
 
-// Each rank has device memory in half of its calls, so the change comes at any point, with other calls outstanding.
-BOOST_AUTO_TEST_CASE(all_ranks_take_to_device_chunks_between_the_same_two_calls) {
+// Each rank has device memory in half of its calls, so changes come at any point, with other calls outstanding.
+BOOST_AUTO_TEST_CASE(all_ranks_change_their_chunks_between_the_same_two_calls) {
   int changes = 0;
   for (std::uint64_t seed = 0; seed < 200; ++seed) {
     dice random(seed);
@@ -82,7 +82,7 @@ BOOST_AUTO_TEST_CASE(all_ranks_take_to_device_chunks_between_the_same_two_calls)
     for (int rank = 1; rank < size; ++rank) BOOST_TEST(job.node(rank).uses_device_chunks() == has_changed);
     changes += has_changed ? 1 : 0;
   }
-  BOOST_TEST((changes > 20 && changes < 180), changes << " jobs changed");
+  BOOST_TEST((changes > 10 && changes < 180), changes << " jobs changed");
 }
 
 // Rank 0's result of an all-reduce of `inputs`, cut into calls at `cuts`.

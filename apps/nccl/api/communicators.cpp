@@ -74,7 +74,7 @@ struct comm_properties {
   int nvml_device;
 };
 
-RONDO_NCCL_LATER(ncclResult_t, ncclCommQueryProperties, ncclComm_t comm, comm_properties* props) {
+RONDO_NCCL_EXPORT(ncclResult_t, ncclCommQueryProperties, ncclComm_t comm, comm_properties* props) {
   return guarded("ncclCommQueryProperties", [&] {
     const comm_properties given = pointee(props, "props");
     require(given.magic == config_magic && given.size >= sizeof given,

@@ -36,47 +36,48 @@ ncclResult_t call_with(const call_config* config, const char* function, ncclComm
 
 }  // namespace
 
-RONDO_NCCL_LATER(ncclResult_t, ncclAllReduceConfig, const void* input, void* output, size_t count, ncclDataType_t type,
-                 ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream, const call_config* config) {
+RONDO_NCCL_EXPORT(ncclResult_t, ncclAllReduceConfig, const void* input, void* output, size_t count, ncclDataType_t type,
+                  ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream, const call_config* config) {
   return call_with(config, "ncclAllReduceConfig", comm, {verb::all_reduce, input, output, count, type, op, 0, stream});
 }
 
-RONDO_NCCL_LATER(ncclResult_t, ncclReduceConfig, const void* input, void* output, size_t count, ncclDataType_t type,
-                 ncclRedOp_t op, int root, ncclComm_t comm, cudaStream_t stream, const call_config* config) {
+RONDO_NCCL_EXPORT(ncclResult_t, ncclReduceConfig, const void* input, void* output, size_t count, ncclDataType_t type,
+                  ncclRedOp_t op, int root, ncclComm_t comm, cudaStream_t stream, const call_config* config) {
   return call_with(config, "ncclReduceConfig", comm, {verb::reduce, input, output, count, type, op, root, stream});
 }
 
-RONDO_NCCL_LATER(ncclResult_t, ncclReduceScatterConfig, const void* input, void* output, size_t count,
-                 ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream, const call_config* config) {
+RONDO_NCCL_EXPORT(ncclResult_t, ncclReduceScatterConfig, const void* input, void* output, size_t count,
+                  ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream,
+                  const call_config* config) {
   return call_with(config, "ncclReduceScatterConfig", comm,
                    {verb::reduce_scatter, input, output, count, type, op, 0, stream});
 }
 
-RONDO_NCCL_LATER(ncclResult_t, ncclBroadcastConfig, const void* input, void* output, size_t count, ncclDataType_t type,
-                 int root, ncclComm_t comm, cudaStream_t stream, const call_config* config) {
+RONDO_NCCL_EXPORT(ncclResult_t, ncclBroadcastConfig, const void* input, void* output, size_t count, ncclDataType_t type,
+                  int root, ncclComm_t comm, cudaStream_t stream, const call_config* config) {
   return call_with(config, "ncclBroadcastConfig", comm,
                    {verb::broadcast, input, output, count, type, ncclSum, root, stream});
 }
 
-RONDO_NCCL_LATER(ncclResult_t, ncclAllGatherConfig, const void* input, void* output, size_t count, ncclDataType_t type,
-                 ncclComm_t comm, cudaStream_t stream, const call_config* config) {
+RONDO_NCCL_EXPORT(ncclResult_t, ncclAllGatherConfig, const void* input, void* output, size_t count, ncclDataType_t type,
+                  ncclComm_t comm, cudaStream_t stream, const call_config* config) {
   return call_with(config, "ncclAllGatherConfig", comm,
                    {verb::all_gather, input, output, count, type, ncclSum, 0, stream});
 }
 
-RONDO_NCCL_LATER(ncclResult_t, ncclAlltoAllConfig, const void* input, void* output, size_t count, ncclDataType_t type,
-                 ncclComm_t comm, cudaStream_t stream, const call_config* config) {
+RONDO_NCCL_EXPORT(ncclResult_t, ncclAlltoAllConfig, const void* input, void* output, size_t count, ncclDataType_t type,
+                  ncclComm_t comm, cudaStream_t stream, const call_config* config) {
   return call_with(config, "ncclAlltoAllConfig", comm,
                    {verb::all_to_all, input, output, count, type, ncclSum, 0, stream});
 }
 
-RONDO_NCCL_LATER(ncclResult_t, ncclGatherConfig, const void* input, void* output, size_t count, ncclDataType_t type,
-                 int root, ncclComm_t comm, cudaStream_t stream, const call_config* config) {
+RONDO_NCCL_EXPORT(ncclResult_t, ncclGatherConfig, const void* input, void* output, size_t count, ncclDataType_t type,
+                  int root, ncclComm_t comm, cudaStream_t stream, const call_config* config) {
   return call_with(config, "ncclGatherConfig", comm, {verb::gather, input, output, count, type, ncclSum, root, stream});
 }
 
-RONDO_NCCL_LATER(ncclResult_t, ncclScatterConfig, const void* input, void* output, size_t count, ncclDataType_t type,
-                 int root, ncclComm_t comm, cudaStream_t stream, const call_config* config) {
+RONDO_NCCL_EXPORT(ncclResult_t, ncclScatterConfig, const void* input, void* output, size_t count, ncclDataType_t type,
+                  int root, ncclComm_t comm, cudaStream_t stream, const call_config* config) {
   return call_with(config, "ncclScatterConfig", comm,
                    {verb::scatter, input, output, count, type, ncclSum, root, stream});
 }

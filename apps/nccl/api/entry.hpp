@@ -10,10 +10,10 @@
 
 /// Begins the definition of a function, and of its twin, that some versions of nccl.h declare and others do not.
 /// Only its symbol has the name, so its parameters may be of Rondo's own types with the same layout.
-#define RONDO_NCCL_LATER(result, name, ...)                                        \
-  result later_##name(__VA_ARGS__) asm(#name);                                     \
-  decltype(later_##name) twin_##name asm("p" #name) __attribute__((alias(#name))); \
-  result later_##name(__VA_ARGS__)
+#define RONDO_NCCL_EXPORT(result, name, ...)                                          \
+  result exported_##name(__VA_ARGS__) asm(#name);                                     \
+  decltype(exported_##name) twin_##name asm("p" #name) __attribute__((alias(#name))); \
+  result exported_##name(__VA_ARGS__)
 
 namespace rondo::nccl {
 

@@ -171,15 +171,15 @@ ncclResult_t ncclCommShrink(ncclComm_t comm, int* excludeRanksList, int excludeR
 RONDO_NCCL_TWIN(ncclCommShrink);
 }
 
-RONDO_NCCL_LATER(ncclResult_t, ncclCommGetUniqueId, ncclComm_t comm, ncclUniqueId* uniqueId) {
+RONDO_NCCL_EXPORT(ncclResult_t, ncclCommGetUniqueId, ncclComm_t comm, ncclUniqueId* uniqueId) {
   return guarded("ncclCommGetUniqueId", [&] {
     ncclUniqueId& id = pointee(uniqueId, "uniqueId");
     id = std::bit_cast<ncclUniqueId>(growth_id(lookup(comm)->formed()));
   });
 }
 
-RONDO_NCCL_LATER(ncclResult_t, ncclCommGrow, ncclComm_t comm, int nRanks, const ncclUniqueId* uniqueId, int rank,
-                 ncclComm_t* newcomm, ncclConfig_t* config) {
+RONDO_NCCL_EXPORT(ncclResult_t, ncclCommGrow, ncclComm_t comm, int nRanks, const ncclUniqueId* uniqueId, int rank,
+                  ncclComm_t* newcomm, ncclConfig_t* config) {
   return groupable("ncclCommGrow", [&] {
     pointee(newcomm, "newcomm") = nullptr;
     check_size(nRanks);

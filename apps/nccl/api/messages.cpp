@@ -40,4 +40,4 @@ RONDO_NCCL_TWIN(ncclGetLastError);
 
 // Later headers make this name a macro.
 #undef ncclResetDebugInit
-RONDO_NCCL_LATER(void, ncclResetDebugInit) { guarded("ncclResetDebugInit", reload_log); }
+RONDO_NCCL_EXPORT(void, ncclResetDebugInit) { guarded("ncclResetDebugInit", reload_log); }

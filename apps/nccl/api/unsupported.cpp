@@ -49,7 +49,7 @@ ncclResult_t ncclGroupSimulateEnd(ncclSimInfo_t* /*simInfo*/) {
 RONDO_NCCL_TWIN(ncclGroupSimulateEnd);
 }
 
-RONDO_NCCL_LATER(ncclResult_t, ncclSetEncryption, const encryption_config* config) {
+RONDO_NCCL_EXPORT(ncclResult_t, ncclSetEncryption, const encryption_config* config) {
   const char* const function = "ncclSetEncryption";
   const ncclResult_t checked = rondo::nccl::guarded(function, [&] {
     rondo::nccl::require(config != nullptr && config->magic == rondo::nccl::config_magic,
@@ -60,7 +60,7 @@ RONDO_NCCL_LATER(ncclResult_t, ncclSetEncryption, const encryption_config* confi
 
 // These never look at their arguments, and C lets a function ignore them.
 #define RONDO_NCCL_UNSUPPORTED(name, what) \
-  RONDO_NCCL_LATER(ncclResult_t, name) { return unsupported(#name, what); }
+  RONDO_NCCL_EXPORT(ncclResult_t, name) { return unsupported(#name, what); }
 
 RONDO_NCCL_UNSUPPORTED(ncclCommSuspend, "suspended communicators")
 RONDO_NCCL_UNSUPPORTED(ncclCommResume, "suspended communicators")
@@ -86,7 +86,7 @@ RONDO_NCCL_UNSUPPORTED(ncclParamGetU64, "NCCL's parameters")
 RONDO_NCCL_UNSUPPORTED(ncclParamGetStr, "NCCL's parameters")
 RONDO_NCCL_UNSUPPORTED(ncclParamGetParameter, "NCCL's parameters")
 RONDO_NCCL_UNSUPPORTED(ncclParamGetAllParameterKeys, "NCCL's parameters")
-RONDO_NCCL_LATER(void, ncclParamDumpAll) { unsupported("ncclParamDumpAll", "NCCL's parameters"); }
+RONDO_NCCL_EXPORT(void, ncclParamDumpAll) { unsupported("ncclParamDumpAll", "NCCL's parameters"); }
 
 // From nccl_device.h.
 RONDO_NCCL_UNSUPPORTED(ncclDevCommCreate, "device-side communicators")
@@ -107,7 +107,7 @@ RONDO_NCCL_UNSUPPORTED(ncclGetMultimemDeviceLeInfo, "windows")
 
 // These have no way to return an error, so they yield an empty team or -1, and set the last error.
 #define RONDO_NCCL_NO_ANSWER(result, name, value)    \
-  RONDO_NCCL_LATER(result, name) {                   \
+  RONDO_NCCL_EXPORT(result, name) {                  \
     unsupported(#name, "device-side communicators"); \
     return value;                                    \
   }

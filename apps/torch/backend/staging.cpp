@@ -96,8 +96,15 @@ std::vector<at::Tensor> staging::finish() {
     const no_autograd unrecorded;
     const std::optional<c10::Stream> side = stream_ ? std::optional(side_stream(*device_)) : std::nullopt;
     const c10::OptionalStreamGuard on_stream(side);
-    for (const auto& step : last_steps_) step();
+    std::exception_ptr thrown;
+    try {
+      for (const auto& step : last_steps_) step();
+    } catch (const std::exception&) {
+      thrown = std::current_exception();
+    }
+    // Also after a failure, since the copies are freed next.
     if (side) side->synchronize();
+    if (thrown) std::rethrow_exception(thrown);
   }
   return std::move(results_);
 }

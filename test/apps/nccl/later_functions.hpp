@@ -9,14 +9,14 @@
 
 namespace rondo::test {
 
-template <class Struct>
 struct versioned {
-  std::size_t size = sizeof(Struct);
+  std::size_t size;
   unsigned magic = 0xcafebeef;
   unsigned version = 23207;
 };
 
-struct call_config : versioned<call_config> {
+struct call_config {
+  versioned head{sizeof(call_config)};
   void* ext = nullptr;
   std::array<int, 4> sizes{};
   const char* algorithms = nullptr;
@@ -26,12 +26,14 @@ struct call_config : versioned<call_config> {
   cudaEvent_t launched = nullptr;
 };
 
-struct properties : versioned<properties> {
+struct properties {
+  versioned head{sizeof(properties)};
   int rank = -1, ranks = -1, cuda_device = -1, nvml_device = -1;
   bool has_device_api = true;
 };
 
-struct encryption : versioned<encryption> {
+struct encryption {
+  versioned head{sizeof(encryption)};
   int mode = 0;
   const char* key = nullptr;
 };

@@ -158,7 +158,7 @@ BOOST_AUTO_TEST_CASE(calls_with_a_config_match_those_without) {
   const auto call = [&] { return all_reduce_with(&data, &data, 1, ncclInt, ncclSum, job[0], nullptr, &config); };
   config.algorithms = "NVLS";
   BOOST_TEST(fails(call(), ncclInvalidArgument, "algSelection is NVLS"));
-  config.magic = 0;
+  config.head.magic = 0;
   BOOST_TEST(fails(call(), ncclInvalidArgument, "INITIALIZER"));
 }
 
@@ -167,7 +167,7 @@ BOOST_AUTO_TEST_CASE(the_properties_offer_nothing_on_the_device) {
   properties found;
   ok(query_properties(job[1], &found));
   BOOST_TEST((found.rank == 1 && found.ranks == 3 && !found.has_device_api));
-  found.size = 8;
+  found.head.size = 8;
   BOOST_TEST(fails(query_properties(job[1], &found), ncclInvalidArgument, "INITIALIZER"));
 }
 

@@ -96,6 +96,31 @@ BOOST_AUTO_TEST_CASE(chunks_grow_once_every_rank_has_used_its_device) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(host_memory_gets_its_own_chunks_back_after_one_call) {
+  const std::vector<rank_buffer<float>> buffers = numbered_buffers(2, 1);
+  std::vector<std::string> changes;
+  std::mutex mutex;
+  options settings = test_options();
+  settings.log_level = log_level::debug;
+  settings.log_sink = [&](log_level, std::string_view text) {
+    const std::lock_guard lock(mutex);
+    if (const std::size_t at = text.find("chunks now"); at != std::string_view::npos)
+      changes.emplace_back(text.substr(at));
+  };
+  on_threads(2, settings, [&](communicator& comm) -> asio::awaitable<void> {
+    std::vector<float> small(100);
+    std::vector<float> large(mebibyte, 1);
+    co_await comm.async_all_reduce(buffers[comm.rank()].view(), sum);
+    co_await comm.async_all_reduce(small, sum);
+    co_await comm.async_all_reduce(buffers[comm.rank()].view(), sum);
+    co_await comm.async_all_reduce(large, sum);
+    require(large == std::vector<float>(mebibyte, 2), "the sum is wrong");
+  });
+  const std::string to_device = "chunks now suit device memory";
+  const std::string to_host = "chunks now suit host memory";
+  BOOST_TEST((changes == std::vector{to_device, to_device, to_host, to_host}));
+}
+
 BOOST_AUTO_TEST_CASE(a_reactor_that_has_chosen_no_device_makes_no_context_on_another) {
   const rank_buffer<float> data({1}, 1);
   emulation::reset();

@@ -49,7 +49,7 @@ verdicts='FAILED: fail.*FAILED: hang, stopped after 3 s.*stuck.*passed: pass.*1 
 expect 1 "$verdicts" env -C "$work" "$bundle/run" --report 'a report' --step-limit 3 tests
 expect 0 "$verdicts" cat "$work/a report/report.txt"
 expect 0 '== hang.*stuck' cat "$work/a report/log.txt"
-expect 1 'FAILED: pass.*limit of 1 s had passed' "$bundle/run" --limit 1 tests
+expect 1 'FAILED: pass.*no time left.*== pytorch' env PYTHON=false "$bundle/run" --limit 2 tests pytorch
 expect 0 'skipped: false has no PyTorch|without libnccl' env PYTHON=false "$bundle/run" pytorch
 
 ln -sf /bin/false "$bundle/bin/rondo-perf"

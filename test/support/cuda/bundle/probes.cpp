@@ -1,8 +1,10 @@
 // Asks GPU 0 and its driver what CUDA's manual leaves open, above all what a held stream holds up.
-// Each line is a question, a tab and the answer. Nothing here uses Rondo's pipeline.
+// Each line is a question, a tab and the answer. The argument names a group of them, so that one that
+// hangs or fails takes no other with it.
 
 #include "collectives/cuda/fold.hpp"
 #include "runtime/cuda/callback.hpp"
+#include "runtime/cuda/context_scope.hpp"
 #include "runtime/cuda/driver_function.hpp"
 #include "runtime/cuda/handles.hpp"
 
@@ -102,9 +104,11 @@ void probe_contexts() {
   };
   int number = 0;
   cudaPointerAttributes attributes{};
+  after("finding a function of the driver's", cudaSuccess);
   after("cudaGetDeviceCount", cudaGetDeviceCount(&number));
   after("cudaGetDevice", cudaGetDevice(&number));
   after("cudaPointerGetAttributes", cudaPointerGetAttributes(&attributes, &number));
+  after("a context_scope", (context_scope(0), cudaSuccess));
   after("cudaSetDevice", cudaSetDevice(0));
   ok(cudaDeviceGetAttribute(&number, cudaDevAttrPageableMemoryAccess, 0));
   say("kernels can write pageable memory", number != 0 ? "yes" : "no");
@@ -197,12 +201,16 @@ void probe_blocking_calls(const workbench& bench) {
   probe_beside_hold(bench, "a kernel's first launch", [&](cudaStream_t) { bench.reduce(stream.get(), dtype::int64); });
   probe_beside_hold(bench, "its second launch", [&](cudaStream_t) { bench.reduce(stream.get(), dtype::int64); });
   probe_loading();
+  device = make_device_memory(buffer_size);
+  pinned = make_pinned_memory(buffer_size);
   probe_beside_hold(bench, "a loaded kernel's first launch",
                     [&](cudaStream_t) { bench.reduce(stream.get(), dtype::float32); });
   probe_beside_hold(bench, "a copy from it to pageable memory", [&](cudaStream_t held) {
     std::array<std::byte, buffer_size> pageable{};
-    device = make_device_memory(buffer_size);
     ok(cudaMemcpyAsync(pageable.data(), device.get(), buffer_size, cudaMemcpyDefault, held));
+  });
+  probe_beside_hold(bench, "a copy on it within pinned memory", [&](cudaStream_t held) {
+    ok(cudaMemcpyAsync(pinned.get(), pinned.get() + 1, 1, cudaMemcpyDefault, held));
   });
 
   const std::uint32_t start = bench.flag();
@@ -255,15 +263,24 @@ void probe_shared_queues(const workbench& bench, std::string_view kind, int prio
 
 }  // namespace
 
-int main() try {
-  const cudaIpcMemHandle_t exported = export_from_a_child();
-  probe_contexts();
-  const workbench bench;
-  probe_signals(bench);
-  probe_blocking_calls(bench);
-  probe_ipc(bench, exported);
-  probe_shared_queues(bench, "equal", 0);
-  probe_shared_queues(bench, "higher", -1);
+int main(int argc, char** argv) try {
+  const std::string_view group = argc == 2 ? argv[1] : "";
+  if (group == "contexts") {
+    probe_contexts();
+  } else if (group == "signals") {
+    probe_signals(workbench());
+  } else if (group == "calls") {
+    probe_blocking_calls(workbench());
+  } else if (group == "ipc") {
+    const cudaIpcMemHandle_t exported = export_from_a_child();
+    probe_ipc(workbench(), exported);
+  } else if (group == "queues") {
+    probe_shared_queues(workbench(), "equal", 0);
+    probe_shared_queues(workbench(), "higher", -1);
+  } else {
+    fmt::print(stderr, "Usage: probes contexts | signals | calls | ipc | queues\n");
+    return 2;
+  }
   return 0;
 } catch (const std::exception& trouble) {
   fmt::print(stderr, "probes: {}\n", trouble.what());

@@ -97,7 +97,7 @@ def check_unrelated_work() -> None:
 
 def check_death(rank: int) -> None:
     """With a peer gone, neither the thread nor the GPU may hang, and an error must say so."""
-    finish()
+    synchronize()
     data = torch.ones(1 << 22)
     if rank == 1:
         time.sleep(0.2)
@@ -105,9 +105,9 @@ def check_death(rank: int) -> None:
     try:
         for _ in range(2):
             dist.all_reduce(data)
-            finish()
+            synchronize()
     except RuntimeError as error:
-        finish()
+        synchronize()
         if "rank 1" not in str(error):
             raise
         say("a peer's death is reported", "yes")
@@ -115,7 +115,7 @@ def check_death(rank: int) -> None:
     raise AssertionError("calls succeeded without the other rank")
 
 
-def finish() -> None:
+def synchronize() -> None:
     if torch.get_default_device().type == "cuda":
         torch.cuda.synchronize()
 
@@ -124,11 +124,11 @@ def median_seconds(action: Callable[[], object], calls: int) -> float:
     times = []
     for _ in range(6):
         dist.all_reduce(torch.zeros(1))
-        finish()
+        synchronize()
         start = time.perf_counter()
         for _ in range(calls):
             action()
-        finish()
+        synchronize()
         times.append((time.perf_counter() - start) / calls)
     return statistics.median(times[1:])
 
@@ -161,12 +161,12 @@ def time_all_reduce(size: int) -> None:
 
 def time_call_behind_kernel() -> None:
     data = torch.zeros(1 << 18)
-    finish()
+    synchronize()
     torch.cuda._sleep(200_000_000)
     start = time.perf_counter()
     dist.all_reduce(data)
     say("a call behind a kernel of 2e8 cycles returns after, µs", f"{1e6 * (time.perf_counter() - start):.0f}")
-    finish()
+    synchronize()
 
 
 def run_rank(rank: int, chosen: argparse.Namespace, store: str) -> None:
