@@ -40,7 +40,7 @@ backend::handle backend::allreduce_sparse(tensors& data, const c10d::AllreduceOp
       target.copy_(at::_sparse_coo_tensor_unsafe(indices.t(), values, target.sizes(), target.options()).coalesce());
       if (!callers) return;
       // Their new memory is the side stream's.
-      for (const at::Tensor& each : {target._indices(), target._values()}) each.record_stream(*callers);
+      for (const at::Tensor& part : {target._indices(), target._values()}) part.record_stream(*callers);
     });
   });
 }
