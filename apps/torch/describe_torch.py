@@ -9,8 +9,8 @@ try:
 except ImportError as error:
     sys.exit(f"{error}: install PyTorch and setuptools first, and give pip the option --no-build-isolation")
 
-if torch.__version__ < "2.14.0.dev0" or not torch.distributed.is_available():
-    sys.exit(f"Rondo needs PyTorch 2.14 or later with torch.distributed, and this is {torch.__version__}")
+if torch.__version__ < "2.11.0.dev0" or not torch.distributed.is_available():
+    sys.exit(f"Rondo needs PyTorch 2.11 or later with torch.distributed, and this is {torch.__version__}")
 
 libraries = Path(torch.__file__).parent / "lib"
 facts = {

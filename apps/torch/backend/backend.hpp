@@ -12,6 +12,8 @@
 namespace rondo_torch {
 
 /// One process group. Each of its operations is a `rondo::group`, so the coalesced forms are loops.
+///
+/// Where PyTorch 2.14 has renamed a function, this overrides the old name, to which the new one forwards.
 class backend final : public c10d::Backend {
  public:
   using handle = c10::intrusive_ptr<c10d::Work>;
@@ -42,21 +44,23 @@ class backend final : public c10d::Backend {
   handle allreduce_coalesced(tensors& data, const c10d::AllreduceCoalescedOptions& opts) override;
   handle reduce(tensors& data, const c10d::ReduceOptions& opts) override;
   handle reduce_scatter(tensors& outputs, tensor_lists& inputs, const c10d::ReduceScatterOptions& opts) override;
-  handle reduce_scatter_single(at::Tensor& output, at::Tensor& input, const c10d::ReduceScatterOptions& opts) override;
-  handle reduce_scatter_single_coalesced(tensors& outputs, tensors& inputs,
+  handle _reduce_scatter_base(at::Tensor& output, at::Tensor& input, const c10d::ReduceScatterOptions& opts) override;
+  handle reduce_scatter_tensor_coalesced(tensors& outputs, tensors& inputs,
                                          const c10d::ReduceScatterOptions& opts) override;
 
   handle broadcast(tensors& data, const c10d::BroadcastOptions& opts) override;
   handle allgather(tensor_lists& outputs, tensors& inputs, const c10d::AllgatherOptions& opts) override;
   handle allgather_coalesced(tensor_lists& outputs, tensors& inputs, const c10d::AllgatherOptions& opts) override;
-  handle all_gather_single(at::Tensor& output, at::Tensor& input, const c10d::AllgatherOptions& opts) override;
-  handle all_gather_single_coalesced(tensors& outputs, tensors& inputs, const c10d::AllgatherOptions& opts) override;
+  handle _allgather_base(at::Tensor& output, at::Tensor& input, const c10d::AllgatherOptions& opts) override;
+  handle allgather_into_tensor_coalesced(tensors& outputs, tensors& inputs,
+                                         const c10d::AllgatherOptions& opts) override;
   handle gather(tensor_lists& outputs, tensors& inputs, const c10d::GatherOptions& opts) override;
-  handle gather_single(at::Tensor& output, at::Tensor& input, const c10d::GatherOptions& opts) override;
+  // NOLINTNEXTLINE(*-use-override): PyTorch has it only since 2.14.
+  handle gather_single(at::Tensor& output, at::Tensor& input, const c10d::GatherOptions& opts);
   handle scatter(tensors& outputs, tensor_lists& inputs, const c10d::ScatterOptions& opts) override;
   handle alltoall(tensors& outputs, tensors& inputs, const c10d::AllToAllOptions& opts) override;
-  handle all_to_all_single(at::Tensor& output, at::Tensor& input, std::vector<std::int64_t>& output_rows,
-                           std::vector<std::int64_t>& input_rows, const c10d::AllToAllOptions& opts) override;
+  handle alltoall_base(at::Tensor& output, at::Tensor& input, std::vector<std::int64_t>& output_rows,
+                       std::vector<std::int64_t>& input_rows, const c10d::AllToAllOptions& opts) override;
 
   handle send(tensors& data, int peer, int tag) override;
   handle recv(tensors& data, int peer, int tag) override;

@@ -66,14 +66,14 @@ backend::handle backend::allgather_coalesced(tensor_lists& outputs, tensors& inp
   });
 }
 
-backend::handle backend::all_gather_single(at::Tensor& output, at::Tensor& input, const c10d::AllgatherOptions& opts) {
+backend::handle backend::_allgather_base(at::Tensor& output, at::Tensor& input, const c10d::AllgatherOptions& opts) {
   tensors outputs{output};
   tensors inputs{input};
-  return all_gather_single_coalesced(outputs, inputs, opts);
+  return allgather_into_tensor_coalesced(outputs, inputs, opts);
 }
 
-backend::handle backend::all_gather_single_coalesced(tensors& outputs, tensors& inputs,
-                                                     const c10d::AllgatherOptions& opts) {
+backend::handle backend::allgather_into_tensor_coalesced(tensors& outputs, tensors& inputs,
+                                                         const c10d::AllgatherOptions& opts) {
   return submit({OpType::_ALLGATHER_BASE, "rondo:all_gather", inputs}, terms_of(opts), [&](call& next) {
     check_pairs(outputs, inputs);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -122,9 +122,8 @@ backend::handle backend::alltoall(tensors& outputs, tensors& inputs, const c10d:
   });
 }
 
-backend::handle backend::all_to_all_single(at::Tensor& output, at::Tensor& input,
-                                           std::vector<std::int64_t>& output_rows,
-                                           std::vector<std::int64_t>& input_rows, const c10d::AllToAllOptions& opts) {
+backend::handle backend::alltoall_base(at::Tensor& output, at::Tensor& input, std::vector<std::int64_t>& output_rows,
+                                       std::vector<std::int64_t>& input_rows, const c10d::AllToAllOptions& opts) {
   return submit({OpType::ALLTOALL_BASE, "rondo:all_to_all", input}, terms_of(opts), [&](call& next) {
     const std::vector<std::size_t> to_each = counts_of_rows(input, input_rows, size_);
     const std::vector<std::size_t> from_each = counts_of_rows(output, output_rows, size_);

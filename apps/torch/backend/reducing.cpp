@@ -49,14 +49,14 @@ backend::handle backend::reduce_scatter(tensors& outputs, tensor_lists& inputs,
   });
 }
 
-backend::handle backend::reduce_scatter_single(at::Tensor& output, at::Tensor& input,
-                                               const c10d::ReduceScatterOptions& opts) {
+backend::handle backend::_reduce_scatter_base(at::Tensor& output, at::Tensor& input,
+                                              const c10d::ReduceScatterOptions& opts) {
   tensors outputs{output};
   tensors inputs{input};
-  return reduce_scatter_single_coalesced(outputs, inputs, opts);
+  return reduce_scatter_tensor_coalesced(outputs, inputs, opts);
 }
 
-backend::handle backend::reduce_scatter_single_coalesced(tensors& outputs, tensors& inputs,
+backend::handle backend::reduce_scatter_tensor_coalesced(tensors& outputs, tensors& inputs,
                                                          const c10d::ReduceScatterOptions& opts) {
   return submit({OpType::_REDUCE_SCATTER_BASE, "rondo:reduce_scatter", inputs}, terms_of(opts), [&](call& next) {
     check_pairs(outputs, inputs);

@@ -33,7 +33,7 @@ void for_each_part(at::TensorList tensors, const at::Tensor& flat, Visit visit) 
 }
 
 void multiply(const at::Tensor& flat, const c10d::ReduceOp& op) {
-  const auto* const by = dynamic_cast<const c10d::PreMulSumSupplement*>(op.supplement_.get());
+  const auto* const by = dynamic_cast<const c10d::NCCLPreMulSumSupplement*>(op.supplement_.get());
   TORCH_CHECK_VALUE(by != nullptr, "the pre-multiplied sum has no factor");
   if (by->tensor_factor.defined()) {
     flat.mul_(by->tensor_factor.reshape({}).to(flat.device()));
