@@ -50,6 +50,9 @@ endif()
 set_source_files_properties(collectives/reduce/kernels.cpp runtime/os/copy.cpp PROPERTIES
   COMPILE_OPTIONS "${kernel_optimisation};-ffp-contract=off;-fno-fast-math" SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
 
+# It needs the kernel's header for TCP, which conflicts with the C library's.
+set_source_files_properties(net/socket/tcp_status.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
+
 include(.cmake/cuda.cmake)
 
 if(RONDO_BUILD_APPS)

@@ -35,7 +35,7 @@ class examination {
       if (own.peer != own.rank) co_await examine(own);
       co_await tell_rank_0(own, pairs);
     }
-    const bool looks_healthy = comm_.rank() != 0 || doctor::report(pairs, comm_.stats().peers);
+    const bool looks_healthy = comm_.rank() != 0 || doctor::report(pairs, comm_.stats());
     const bool healthy = co_await hear_from_rank_0(looks_healthy);
     // What is stuck on a blocked link would hold up a close.
     if (is_stuck_) comm_.abort("one of its links is blocked");
@@ -71,19 +71,45 @@ class examination {
     std::ranges::sort(trips);
     pair.latency_seconds = trips[trips.size() / 2] / 2;
 
-    // Ever larger messages, until the lower rank finds that they take long enough to tell.
-    std::array<std::uint8_t, 1> go_on{1};
-    for (std::size_t bytes = 2 * greeting_bytes; go_on[0] != 0; bytes *= 2) {
-      const double trip = co_await round_trip(pair.peer, bytes);
-      pair.bytes_per_second = std::max(pair.bytes_per_second, 2 * static_cast<double>(bytes) / trip);
-      go_on[0] = static_cast<std::uint8_t>(bytes < most_bytes && trip < 0.25);
-      rondo::future<void> agreed =
-          pair.rank < pair.peer ? comm_.async_send(go_on, pair.peer) : comm_.async_recv(go_on, pair.peer);
-      co_await agreed;
-    }
+    co_await measure_bandwidth(pair);
     const rondo::peer_stats stats = comm_.stats().peers[pair.peer];
     pair.link = stats.link.value();
+    pair.streams = stats.streams;
     stats.link_reason.copy(pair.reason.data(), pair.reason.size() - 1);
+  }
+
+  // Ever larger messages, until the lower rank finds that they take long enough to tell. A pair that is slower than its
+  // path goes on while it gains, since streams take a while to be added.
+  asio::awaitable<void> measure_bandwidth(finding& pair) {
+    const double long_enough = std::max(0.25, 32 * pair.latency_seconds);
+    const double expected = expected_bytes_per_second(pair.peer);
+    double since_gain = 0;
+    // The size of the next message, or 0.
+    std::array<std::uint64_t, 1> next{2 * greeting_bytes};
+    while (const std::size_t bytes = next[0]) {
+      const double trip = co_await round_trip(pair.peer, bytes);
+      const double rate = 2 * static_cast<double>(bytes) / trip;
+      since_gain = rate > 1.15 * pair.bytes_per_second ? 0 : since_gain + trip;
+      pair.bytes_per_second = std::max(pair.bytes_per_second, rate);
+      if (bytes < most_bytes && trip < long_enough) {
+        next[0] *= 2;
+      } else if (pair.bytes_per_second > 0.7 * expected || since_gain > 6 * long_enough) {
+        next[0] = 0;
+      }
+      rondo::future<void> agreed =
+          pair.rank < pair.peer ? comm_.async_send(next, pair.peer) : comm_.async_recv(next, pair.peer);
+      co_await agreed;
+    }
+  }
+
+  // 0 for a link that cannot add streams.
+  double expected_bytes_per_second(int peer) const {
+    const rondo::stats job = comm_.stats();
+    const rondo::peer_stats& own = job.peers[comm_.rank()];
+    if (job.peers[peer].streams == 0 || own.site.empty()) return 0;
+    const rondo::network_path& path =
+        job.peers[peer].site == own.site ? job.network.within_site : job.network.between_sites;
+    return static_cast<double>(path.bits_per_second) / 8;
   }
 
   // A deadline would fail the job, and the other pairs are still to be examined. The greeting fills whole packets,
@@ -134,7 +160,7 @@ asio::awaitable<bool> examine_job(rondo::options settings, seconds patience) {
 int main(int argc, char** argv) {
   constexpr const char* purpose =
       "Alone, lists this host's interfaces, RDMA devices, GPUs and limits.\n"
-      "Run on every rank of a job, shows each pair's link and why it was chosen, its latency and its bandwidth.\n"
+      "Run on every rank of a job, shows its sites, and each pair's link, latency, bandwidth and streams.\n"
       "The exit status is 1 if a pair is blocked or slow.";
   return apps::guarded_main("rondo-doctor", purpose, argc, argv, [](CLI::App& app, auto parse) {
     double patience = 5;

@@ -1,6 +1,6 @@
 #include "apps/doctor/report.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
@@ -37,6 +37,15 @@ std::string slowness(const finding& pair, const norm& usual) {
   return {};
 }
 
+void print_sites(const rondo::stats& job) {
+  if (job.peers.front().site.empty()) return;
+  std::map<std::string, std::vector<std::size_t>> sites;
+  for (std::size_t rank = 0; rank < job.peers.size(); ++rank) sites[job.peers[rank].site].push_back(rank);
+  for (const auto& [site, ranks] : sites) fmt::print("site {}: ranks {}\n", site, fmt::join(ranks, " "));
+  fmt::print("round trip and rate within a site{}: {}\n\n", sites.size() > 1 ? ", then between sites" : "",
+             to_string(job.network));
+}
+
 void print_table(const std::vector<finding>& pairs) {
   constexpr std::string_view row = "{:>5} {:>5}  {:<7} {:>10} {:>10}  {}\n";
   fmt::print(row, "rank", "peer", "link", "latency us", "MB/s", "why this link");
@@ -44,8 +53,10 @@ void print_table(const std::vector<finding>& pairs) {
     if (pair.blocked) {
       fmt::print(row, pair.rank, pair.peer, "blocked", "-", "-", "-");
     } else {
+      const std::string streams = fmt::format("; {} stream{}", pair.streams, pair.streams == 1 ? "" : "s");
       fmt::print(row, pair.rank, pair.peer, to_string(pair.link), fmt::format("{:.1f}", pair.latency_seconds * 1e6),
-                 fmt::format("{:.1f}", pair.bytes_per_second / 1e6), pair.reason.data());
+                 fmt::format("{:.1f}", pair.bytes_per_second / 1e6),
+                 pair.reason.data() + (pair.streams > 0 ? streams : ""));
     }
   }
   fmt::print("\n");
@@ -53,15 +64,18 @@ void print_table(const std::vector<finding>& pairs) {
 
 }  // namespace
 
-bool report(std::vector<finding> pairs, const std::vector<rondo::peer_stats>& ranks) {
+bool report(std::vector<finding> pairs, const rondo::stats& job) {
+  const std::vector<rondo::peer_stats>& ranks = job.peers;
   std::ranges::sort(pairs, {}, [](const finding& pair) { return std::pair(pair.rank, pair.peer); });
+  print_sites(job);
   print_table(pairs);
 
-  // A pair is compared with those that have the same link, and like it are on one host or on two.
+  // A pair is compared with those that have the same link, and like it are on one host, at one site or at two.
   const auto kind_of = [&](const finding& pair) {
-    return std::pair(pair.link, ranks[pair.rank].host == ranks[pair.peer].host);
+    return std::tuple(pair.link, ranks[pair.rank].host == ranks[pair.peer].host,
+                      ranks[pair.rank].site == ranks[pair.peer].site);
   };
-  std::map<std::pair<rondo::transport, bool>, std::vector<finding>> kinds;
+  std::map<std::tuple<rondo::transport, bool, bool>, std::vector<finding>> kinds;
   bool healthy = true;
   const auto complain = [&](const char* verdict, const finding& pair, const std::string& evidence) {
     fmt::print("{}: rank {} ({}) and rank {} ({}): {}\n", verdict, pair.rank, ranks[pair.rank].host, pair.peer,

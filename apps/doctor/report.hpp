@@ -14,10 +14,11 @@ struct finding {
   rondo::transport link = rondo::transport::tcp;
   double latency_seconds = 0;
   double bytes_per_second = 0;
+  int streams = 0;
   std::array<char, 512> reason{};
 };
 
-/// Prints each pair, and then those that are blocked or slow. True if there are none.
-bool report(std::vector<finding> pairs, const std::vector<rondo::peer_stats>& ranks);
+/// Prints the sites, each pair, and then those that are blocked or slow. True if there are none.
+bool report(std::vector<finding> pairs, const rondo::stats& job);
 
 }  // namespace doctor

@@ -6,9 +6,11 @@ bool implements(algorithm method, collective kind) noexcept {
   using enum collective;
   switch (method) {
     case algorithm::one_shot: return true;
-    case algorithm::ring: return kind != gather && kind != scatter && kind != all_to_all;
-    case algorithm::tree: return kind == all_reduce || kind == broadcast || kind == reduce;
-    case algorithm::two_shot: return kind == all_reduce || kind == reduce;
+    case algorithm::ring:
+    case algorithm::hierarchical: return kind != gather && kind != scatter && kind != all_to_all;
+    case algorithm::tree:
+    case algorithm::two_shot: return kind == all_reduce || kind == broadcast || kind == reduce;
+    case algorithm::bruck: return kind == all_gather || kind == reduce_scatter || kind == all_to_all;
     case algorithm::recursive_doubling:
     case algorithm::halving_doubling:
     case algorithm::two_level: return kind == all_reduce;
@@ -17,8 +19,8 @@ bool implements(algorithm method, collective kind) noexcept {
   return false;
 }
 
-plan make_plan(algorithm method, const problem& shape, const topology& layout, int rank, std::uint64_t chunk) {
-  plan_builder builder(shape, layout, rank, chunk);
+plan make_plan(algorithm method, const problem& shape, const topology& layout, int rank, const pacing& pace) {
+  plan_builder builder(shape, layout, rank, pace);
   // For a lone rank one-shot is a copy, and the others may assume that there is someone to talk to.
   switch (layout.size() == 1 ? algorithm::one_shot : method) {
     case algorithm::ring: plan_ring(builder); break;
@@ -27,6 +29,8 @@ plan make_plan(algorithm method, const problem& shape, const topology& layout, i
     case algorithm::tree: plan_tree(builder); break;
     case algorithm::two_shot: plan_two_shot(builder); break;
     case algorithm::two_level: plan_two_level(builder); break;
+    case algorithm::hierarchical: plan_hierarchical(builder); break;
+    case algorithm::bruck: plan_bruck(builder); break;
     case algorithm::one_shot:
     case algorithm::automatic: plan_one_shot(builder); break;
   }

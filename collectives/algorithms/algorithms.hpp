@@ -16,12 +16,14 @@ void plan_tree(plan_builder& builder);
 void plan_one_shot(plan_builder& builder);
 void plan_two_shot(plan_builder& builder);
 void plan_two_level(plan_builder& builder);
+void plan_hierarchical(plan_builder& builder);
+void plan_bruck(plan_builder& builder);
 
 /// Earlier ones win a tie.
 inline constexpr std::array all_algorithms{
     algorithm::one_shot, algorithm::two_shot,         algorithm::recursive_doubling,
     algorithm::ring,     algorithm::halving_doubling, algorithm::two_level,
-    algorithm::tree,
+    algorithm::tree,     algorithm::hierarchical,     algorithm::bruck,
 };
 
 bool implements(algorithm method, collective kind) noexcept;
@@ -31,6 +33,11 @@ constexpr bool folds_in_rank_order(algorithm method) noexcept {
   return method == algorithm::one_shot || method == algorithm::two_shot;
 }
 
-plan make_plan(algorithm method, const problem& shape, const topology& layout, int rank, std::uint64_t chunk);
+/// Whether one of its reductions may read peers on this host and on others, whose chunks must then be of one size.
+constexpr bool mixes_links(algorithm method, collective kind) noexcept {
+  return reduces(kind) && (folds_in_rank_order(method) || method == algorithm::tree);
+}
+
+plan make_plan(algorithm method, const problem& shape, const topology& layout, int rank, const pacing& pace);
 
 }  // namespace rondo::detail

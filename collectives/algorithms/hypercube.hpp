@@ -20,13 +20,14 @@ class hypercube {
   int corners() const noexcept { return corners_; }
 
   /// Plans the whole all-reduce of `all`. On a corner, `exchange(place)` plans the part between corners, given where
-  /// the corner's contribution lies, and leaves the result in the output.
+  /// the corner's contribution lies, and leaves the result in the output. `last_delay` is that of its last step.
   template <class Exchange>
-  void all_reduce(slice all, Exchange exchange) {
+  void all_reduce(slice all, std::uint64_t last_delay, Exchange exchange) {
     if (position_ >= 2 * pairs_) return exchange(builder_.input());
     const int partner = order_[position_ ^ 1];
     if (position_ % 2 == 1) {
       builder_.send(builder_.input(), partner, all);
+      builder_.set_delay(last_delay);
       builder_.receive(builder_.output(), partner, all);
     } else {
       builder_.reduce(builder_.output(), {{builder_.input()}, {peer(partner)}}, all);

@@ -62,7 +62,7 @@ void plan_among_equals(plan_builder& builder, const std::vector<int>& others) {
 
 void plan_one_shot(plan_builder& builder) {
   const problem& shape = builder.problem();
-  builder.rounds_over_blocks(1, 4);
+  builder.rounds_over_blocks(1, 4 + builder.pacing().chunks_in_flight());
   if (has_root(shape.kind) && builder.rank() != shape.root) {
     const bool from_root = shape.kind == collective::broadcast || shape.kind == collective::scatter;
     return from_root ? builder.receive(builder.output(), shape.root, builder.whole())

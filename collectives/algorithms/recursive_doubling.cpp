@@ -8,10 +8,11 @@
 namespace rondo::detail {
 
 void plan_recursive_doubling(plan_builder& builder) {
-  builder.rounds_over_blocks(1, 4);
+  const std::uint64_t hops = std::bit_width(static_cast<unsigned>(builder.size()));
+  builder.rounds_over_blocks(1, 4 + (hops * builder.pacing().chunks_in_flight()));
   const slice all = builder.whole();
   hypercube cube(builder);
-  cube.all_reduce(all, [&](location sum) {
+  cube.all_reduce(all, 0, [&](location sum) {
     for (int bit = 1; bit < cube.corners(); bit *= 2) {
       builder.send_copy(sum, cube.rank_across(bit), all);
       builder.reduce(builder.output(), cube.operands_across(bit, sum), all);

@@ -14,9 +14,6 @@
 namespace rondo::detail {
 namespace {
 
-// While one chunk of a step is being reduced, another is on the wire.
-constexpr std::uint64_t ring_chunks_in_flight = 2;
-
 location within(location buffer, slice block) { return {buffer.where, buffer.at + block.offset}; }
 
 // `partial(step, block)` says where the sum so far goes; that of step N-1 is this rank's result.
@@ -88,7 +85,7 @@ void plan_ring(plan_builder& builder) {
   const collective kind = builder.problem().kind;
   const std::vector<int> order = builder.topology().ring_from(has_root(kind) ? builder.problem().root : 0);
   const ring circle(order, builder.rank());
-  builder.rounds_over_blocks(ring_chunks_in_flight, 2);
+  builder.rounds_over_blocks(chunks_in_a_step(builder.pacing()), 2);
   if (kind == collective::broadcast) return chain_broadcast(builder, circle);
   if (kind == collective::reduce) return chain_reduce(builder, circle);
 

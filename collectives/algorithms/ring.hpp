@@ -23,6 +23,12 @@ class ring {
   int self_;
 };
 
+/// How many chunks each step of a round moves. The next step waits only for the first of them, which has arrived by the
+/// time that the last has left. Even on one host there are two: one is reduced while the other is copied.
+inline std::uint64_t chunks_in_a_step(const pacing& pace) {
+  return std::max<std::uint64_t>(2, pace.chunks_in_flight());
+}
+
 /// Reduces `blocks`, one for each position, from `source` into the output of every rank in `circle`.
 /// The rank at position `p` contributes for `weights[p]` ranks.
 void ring_all_reduce(plan_builder& builder, const ring& circle, location source, std::span<const slice> blocks,

@@ -40,7 +40,8 @@ void plan_tree(plan_builder& builder) {
   const std::vector<int> order = builder.topology().ring_from(has_root(kind) ? builder.problem().root : 0);
   const tree_node node = find_tree_node(order, ring(order, builder.rank()).position());
   // A leaf of an all-reduce must run ahead by a chunk's whole trip to the root and back.
-  builder.rounds_over_blocks(1, kind == collective::all_reduce ? 4 * std::bit_width(order.size()) : 4);
+  const std::uint64_t hops = kind == collective::all_reduce ? std::bit_width(order.size()) : 1;
+  builder.rounds_over_blocks(1, hops * (4 + builder.pacing().chunks_in_flight()));
   const slice all = builder.whole();
 
   location data = builder.input();

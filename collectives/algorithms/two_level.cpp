@@ -27,7 +27,8 @@ void all_reduce_between_hosts(plan_builder& builder, int stripe_number, slice st
 void plan_two_level(plan_builder& builder) {
   const std::vector<int>& home = builder.topology().host_of(builder.rank());
   const int stripes = builder.topology().fewest_on_a_host();
-  const slice all = builder.rounds_over_runs(2 * builder.topology().hosts().size() * stripes, 2);
+  const std::uint64_t chunks = std::max<std::uint64_t>(2UL * stripes, builder.pacing().chunks_in_flight());
+  const slice all = builder.rounds_over_runs(chunks * builder.topology().hosts().size(), 2);
   const int own = ring(home, builder.rank()).position();
 
   for (int number = 0; number < stripes; ++number) {

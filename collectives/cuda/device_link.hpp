@@ -10,7 +10,7 @@ class device_link {
   device_link(link_id id, link& wire, link_environment& shared)
       : wire_(wire),
         exchange_({id.peer, id.lane == lane::collective ? lane::collective_slots : lane::point_to_point_slots}, shared),
-        out_(wire, exchange_, shared),
+        out_(wire, shared.largest.message.longest_to(id.peer), exchange_, shared),
         in_(wire, exchange_, shared) {}
 
   link& view(memory kind) noexcept { return kind == memory::host ? for_host_ : for_device_; }

@@ -54,10 +54,10 @@ class cuda_driver final : public accelerator_driver {
     return found.value_or(preferred.value_or(0));
   }
 
-  std::shared_ptr<accelerator> attach(int device, const asio::any_io_executor& executor, link_table& links, int ranks,
-                                      std::size_t largest_message, logger log) const override {
+  std::shared_ptr<accelerator> attach(int device, const asio::any_io_executor& executor, link_table& links,
+                                      const message_limits& limits, logger log) const override {
     return pipeline::make(stream_service::of(executor).resources_for(device), links,
-                          {largest_message, largest_device_chunk(ranks)}, std::move(log));
+                          {limits, largest_device_chunk(static_cast<int>(limits.is_local.size()))}, std::move(log));
   }
 };
 

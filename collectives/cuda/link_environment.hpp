@@ -1,6 +1,7 @@
 #pragma once
 
 #include "net/link/link_table.hpp"
+#include "net/link/message_limits.hpp"
 #include "runtime/cuda/device_resources.hpp"
 #include "runtime/cuda/private_stream.hpp"
 #include "runtime/log/logger.hpp"
@@ -8,8 +9,7 @@
 namespace rondo::detail {
 
 struct size_limits {
-  /// The longest message on a wire.
-  std::size_t message;
+  message_limits message;
   /// The longest payload. One that is longer than a message crosses a wire in fragments.
   std::size_t payload;
 };
@@ -17,7 +17,7 @@ struct size_limits {
 /// What the device links of one rank share.
 struct link_environment {
   link_environment(device_resources& shared, link_table& table, size_limits limits, logger messages)
-      : device(shared), links(table), largest(limits), log(std::move(messages)) {}
+      : device(shared), links(table), largest(std::move(limits)), log(std::move(messages)) {}
 
   device_resources& device;
   link_table& links;

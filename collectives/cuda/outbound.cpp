@@ -4,7 +4,7 @@ namespace rondo::detail {
 
 bool outbound::try_send(const label& head, std::span<const std::byte> payload, lending mode, memory kind) {
   message next{{head, static_cast<std::uint32_t>(payload.size())}};
-  if (payload.size() > shared_.largest.message) next.notice = &fragments_notice;
+  if (payload.size() > longest_message_) next.notice = &fragments_notice;
   if (kind == memory::host || payload.empty()) {
     if (handed_over_ < messages_.size()) return false;
     if (next.notice != nullptr) {
@@ -34,7 +34,7 @@ bool outbound::try_send(const label& head, std::span<const std::byte> payload, l
 std::size_t outbound::unfinished_sends() {
   std::size_t on_the_wire = wire_.unfinished_sends();
   // The wire's last word must be a refusal, if anything waits for it: only then does it ask to be woken.
-  for (std::size_t sent = 0; handed_over_ < messages_.size(); sent += shared_.largest.message) {
+  for (std::size_t sent = 0; handed_over_ < messages_.size(); sent += longest_message_) {
     // A long payload takes several polls, which the bell asks for.
     if (sent >= max_message_size) {
       shared_.bell->ring();
@@ -59,7 +59,7 @@ bool outbound::hand_over(message& next) {
     if (!put_on_wire(*next.notice, std::as_bytes(std::span(&next.head, 1)))) return false;
     next.notice = nullptr;
   } else {
-    const std::size_t size = std::min(next.rest.size(), shared_.largest.message);
+    const std::size_t size = std::min(next.rest.size(), longest_message_);
     if (!put_on_wire(next.head.label, next.rest.first(size))) return false;
     next.rest = next.rest.subspan(size);
   }

@@ -24,8 +24,12 @@ inline constexpr std::size_t smallest_slot_payload = 8193;
 /// The sending side of a link for device memory. Each message is a chain: copy out, and once that is ready, send.
 class outbound {
  public:
-  outbound(link& wire, slot_exchange& peer, link_environment& shared) noexcept
-      : wire_(wire), peer_(peer), shared_(shared), pinned_(shared.copies_out, shared.device.memory) {}
+  outbound(link& wire, std::size_t longest_message, slot_exchange& peer, link_environment& shared) noexcept
+      : wire_(wire),
+        longest_message_(longest_message),
+        peer_(peer),
+        shared_(shared),
+        pinned_(shared.copies_out, shared.device.memory) {}
 
   // As those of `link`.
   bool try_send(const label& head, std::span<const std::byte> payload, lending mode, memory kind);
@@ -48,6 +52,7 @@ class outbound {
   bool put_on_wire(const label& head, std::span<const std::byte> payload, lending mode = lending::forbidden);
 
   link& wire_;
+  std::size_t longest_message_;
   slot_exchange& peer_;
   link_environment& shared_;
   pinned_slots pinned_;

@@ -8,7 +8,7 @@ namespace rondo::detail {
 
 std::shared_ptr<accelerator> pipeline::make(std::shared_ptr<device_resources> device, link_table& links,
                                             size_limits largest, logger log) {
-  auto* const made = new pipeline(*device, links, largest, std::move(log));
+  auto* const made = new pipeline(*device, links, std::move(largest), std::move(log));
   return {made, [kept = std::move(device)](pipeline* spent) mutable {
             const std::shared_ptr<device_resources> last_use = std::move(kept);
             if (!last_use->work.has_thread()) return;
@@ -18,7 +18,7 @@ std::shared_ptr<accelerator> pipeline::make(std::shared_ptr<device_resources> de
 }
 
 pipeline::pipeline(device_resources& device, link_table& links, size_limits largest, logger log)
-    : shared_(device, links, largest, std::move(log)) {
+    : shared_(device, links, std::move(largest), std::move(log)) {
   shared_.arrivals.set_up("loading kernels", load_folds);
 }
 

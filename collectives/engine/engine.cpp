@@ -5,16 +5,15 @@ namespace {
 
 // A poll returns after about this much, so that its caller can look at the clock.
 constexpr std::ptrdiff_t bytes_in_a_poll = 64 << 10;
-// The window also ends where its runs would need more than this between them. One run alone may need more.
+// The window also ends where its runs would need more scratch memory between them than this, and twice what keeps a
+// path busy. One run alone may need more.
 constexpr std::size_t most_scratch = std::size_t{4} << 20U;
 constexpr std::size_t most_queues = 8192;
-// How many of the longest messages may overtake on a link. That is as much as one run has under way there.
-constexpr std::size_t overtaking_messages = 4;
 
 }  // namespace
 
-engine::engine(int rank, routes& links, statistics& counts, std::size_t largest_message)
-    : shared_{{links, overtaking_messages * multiplexer::weight_of(largest_message)}, rank, counts} {
+engine::engine(int rank, routes& links, statistics& counts, const message_limits& limits)
+    : shared_{{links, limits}, rank, counts} {
   shared_.by_peer.resize(counts.ranks());
 }
 
@@ -58,7 +57,8 @@ void engine::begin_runs() {
 bool engine::may_begin(const operation& op) {
   const window& running = shared_.window;
   if (running.size() == 0) return true;
-  if (running.size() == window_size || scratch_in_use_ + run::scratch_needed(op) > most_scratch ||
+  if (running.size() == window_size ||
+      scratch_in_use_ + run::scratch_needed(op) > most_scratch + (2 * shared_.limits.in_flight) ||
       queues_in_use_ + op.work->queues.size() > most_queues) {
     return false;
   }
@@ -133,6 +133,7 @@ void engine::quiesce() noexcept {
   runs_ = {};
   spare_runs_.clear();
   shared_.memory.release();
+  shared_.large_blocks.release();
 }
 
 }  // namespace rondo::detail

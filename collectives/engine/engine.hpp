@@ -9,7 +9,7 @@ namespace rondo::detail {
 /// It never blocks, and knows nothing of Asio.
 class engine {
  public:
-  engine(int rank, routes& links, statistics& counts, std::size_t largest_message);
+  engine(int rank, routes& links, statistics& counts, const message_limits& limits);
 
   /// `op` must have its `work` and its whole signature, and the number after the last one's.
   void submit(operation& op);

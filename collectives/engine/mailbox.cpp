@@ -49,8 +49,8 @@ std::string describe_message(const operation& op) {
   return describe_transfer(op.type == operation_type::send, op.shape.count, op.call.type, op.peer(), op.call.tag);
 }
 
-mailbox::mailbox(int rank, routes& links, statistics& counts, std::size_t largest_message)
-    : rank_(rank), links_(links), counts_(counts), largest_message_(largest_message) {}
+mailbox::mailbox(int rank, routes& links, statistics& counts, const message_limits& limits)
+    : rank_(rank), links_(links), counts_(counts), limits_(limits) {}
 
 mailbox::header mailbox::header_for(const operation& op, purpose kind) {
   return {op.call.tag, op.shape.count, op.number, op.call.element_size, kind, static_cast<std::uint16_t>(op.call.type)};
@@ -168,7 +168,7 @@ bool mailbox::push_one(int peer, correspondent& with) {
   }
   if (!with.unsent.empty()) {
     const std::uint64_t bytes = with.unsent.front().bytes();
-    return bytes <= std::min(largest_eager_message, largest_message_)
+    return bytes <= std::min(largest_eager_message, limits_.longest_to(peer))
                ? send(with.unsent, purpose::eager, bytes, &with.flushing)
                : send(with.unsent, purpose::offer, 0, &with.offered);
   }
@@ -192,8 +192,8 @@ bool mailbox::pull(int peer, correspondent& with, link& from) {
     const auto accepted = std::ranges::find(with.offered, head.transfer, &operation::number);
     if (accepted == with.offered.end()) raise_stray(peer);
     const bool on_devices = head.kind == purpose::accept_on_device && accepted->where == memory::device;
-    accepted->chunk =
-        on_devices ? device_chunk(accepted->bytes(), largest_message_, counts_.ranks()) : largest_message_;
+    const std::size_t usual = limits_.longest_to(peer);
+    accepted->chunk = on_devices ? device_chunk(accepted->bytes(), usual, counts_.ranks()) : usual;
     move_between(with.offered, with.streaming, *accepted);
   } else {
     deliver(peer, with, head, {payload, next->size});

@@ -2,6 +2,7 @@
 
 #include "collectives/engine/operation.hpp"
 #include "collectives/engine/statistics.hpp"
+#include "net/link/message_limits.hpp"
 
 #include <algorithm>
 #include <deque>
@@ -19,7 +20,7 @@ class mailbox {
   static constexpr std::size_t largest_eager_message = 8192;
   static constexpr std::size_t most_unmatched_messages = 8192;
 
-  mailbox(int rank, routes& links, statistics& counts, std::size_t largest_message);
+  mailbox(int rank, routes& links, statistics& counts, const message_limits& limits);
 
   void submit(operation& op, operation_list& finished);
 
@@ -85,7 +86,7 @@ class mailbox {
   int rank_;
   routes& links_;
   statistics& counts_;
-  std::size_t largest_message_;
+  const message_limits& limits_;
   std::map<int, correspondent> correspondents_;
   /// Those that wait for the device before they begin, or for an earlier one that does; and before they end.
   operation_list held_, landing_;

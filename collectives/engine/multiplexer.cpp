@@ -2,6 +2,13 @@
 
 namespace rondo::detail {
 
+// Even where a link holds nothing in flight, one run has about four messages under way.
+multiplexer::multiplexer(int peer, shared_state& shared)
+    : peer_(peer),
+      shared_(shared),
+      overtaking_limit_((4 * weight_of(shared.limits.longest_to(peer))) + shared.limits.in_flight_to(peer)),
+      set_aside_(&shared.memory) {}
+
 bool multiplexer::is_open() {
   return blaming(peer_, [&] { return shared_.links.use({peer_, lane::collective}, memory::host); }) != nullptr;
 }
@@ -34,7 +41,7 @@ bool multiplexer::try_send(std::uint64_t run, signature call, std::span<const st
   const std::size_t weight = run == first_sender_ ? 0 : weight_of(payload.size());
   if (weight > 0) call.marks |= signature::overtakes;
   const bool has_turn = awaiting_room_.empty() || awaiting_room_.first_from(shared_.window.oldest) >= run;
-  if (!has_turn || overtaking_ + weight > shared_.overtaking_limit || !is_open() ||
+  if (!has_turn || overtaking_ + weight > overtaking_limit_ || !is_open() ||
       !on_link(kind, [&](link& to) { return to.try_send(call.to_label(), payload, mode); })) {
     sleep(awaiting_room_, run);
     return false;
@@ -156,7 +163,7 @@ void multiplexer::route_head() {
   if (is_awaited || head_run_ < waiter) return;
 
   const std::size_t weight = weight_of(head_->size);
-  if (set_aside_weight_ + weight > shared_.overtaking_limit) {
+  if (set_aside_weight_ + weight > overtaking_limit_) {
     // All that is set aside has overtaken what the oldest run waits for, and the peer never lets this much do so.
     if (waiter == runs.oldest) throw stray();
     return;

@@ -1,9 +1,11 @@
 #pragma once
 
+#include "collectives/engine/block_keeper.hpp"
 #include "collectives/engine/operation.hpp"
 #include "collectives/engine/pooled_bytes.hpp"
 #include "collectives/engine/window.hpp"
 #include "collectives/plan/schedule_cursor.hpp"
+#include "net/link/message_limits.hpp"
 
 #include <boost/circular_buffer.hpp>
 
@@ -20,9 +22,9 @@ struct stray_message {
 
 /// Shares the link to one peer among the runs in the window. To each run it looks like a link of its own.
 ///
-/// Runs send oldest first. A message may overtake those that an older run has yet to send, but only `overtaking_limit`
-/// bytes may. A receiver whose older run is waiting sets such messages aside, and so needs no more memory than that.
-/// Hence the oldest run never waits for a later one, however the two ranks' windows differ.
+/// Runs send oldest first. A message may overtake those that an older run has yet to send, but only as many bytes
+/// may as keep the link busy. A receiver whose older run is waiting sets such messages aside, and so needs no more
+/// memory than that. Hence the oldest run never waits for a later one, however the two ranks' windows differ.
 ///
 /// A call that fails to get on puts its run to sleep, and `poll` wakes that run when it is worth calling again.
 class multiplexer {
@@ -30,9 +32,11 @@ class multiplexer {
   /// What the multiplexers of one engine share.
   struct shared_state {
     routes& links;
-    std::size_t overtaking_limit;
+    const message_limits& limits;
     detail::window window;
-    std::pmr::unsynchronized_pool_resource memory{{.max_blocks_per_chunk = 4, .largest_required_pool_block = 4 << 20}};
+    block_keeper large_blocks;
+    std::pmr::unsynchronized_pool_resource memory{
+        {.max_blocks_per_chunk = 4, .largest_required_pool_block = block_keeper::largest_pooled}, &large_blocks};
     /// Those that need polling.
     std::vector<multiplexer*> watched;
   };
@@ -40,7 +44,7 @@ class multiplexer {
   /// What a message counts for against the limit. Even an empty one takes memory to set aside.
   static constexpr std::size_t weight_of(std::size_t payload) noexcept { return payload + 128; }
 
-  multiplexer(int peer, shared_state& shared) : peer_(peer), shared_(shared), set_aside_(&shared.memory) {}
+  multiplexer(int peer, shared_state& shared);
 
   /// A send that has begun, and the queue in which it stands.
   struct sender {
@@ -99,6 +103,7 @@ class multiplexer {
 
   int peer_;
   shared_state& shared_;
+  std::size_t overtaking_limit_;
   bool is_watched_ = false;
 
   /// The runs that have more to send, and the oldest of them.

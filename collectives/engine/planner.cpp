@@ -23,6 +23,24 @@ std::uint64_t typical_bytes(const operation& op) {
   return std::reduce(counts.begin(), counts.end()) / counts.size() * op.call.element_size;
 }
 
+pacing limited(pacing pace, std::uint64_t chunk_limit) {
+  if (pace.chunk <= chunk_limit) return pace;
+  return {chunk_limit, std::min(pace.local_chunk, chunk_limit), pace.in_flight * chunk_limit / pace.chunk,
+          pace.in_flight_within_site * chunk_limit / pace.chunk};
+}
+
+message_limits limits_of(int rank, const cluster& job, std::uint64_t chunk_limit) {
+  const pacing pace = limited(pacing_of(job), chunk_limit);
+  message_limits limits{pace.local_chunk, pace.chunk, pace.in_flight, std::vector<bool>(job.layout.size())};
+  for (const int mate : job.layout.host_of(rank)) limits.is_local[mate] = true;
+  return limits;
+}
+
+pacing in_elements(const pacing& bytes, std::uint64_t element_size) {
+  return {std::max(bytes.chunk / element_size, 1UL), std::max(bytes.local_chunk / element_size, 1UL),
+          bytes.in_flight / element_size, bytes.in_flight_within_site / element_size};
+}
+
 }  // namespace
 
 planner::planner(int rank, cluster job, plan_settings settings, logger log)
@@ -30,7 +48,7 @@ planner::planner(int rank, cluster job, plan_settings settings, logger log)
       job_(std::move(job)),
       settings_(settings),
       log_(std::move(log)),
-      largest_message_(std::min(largest_chunk(job_), settings.chunk_limit)) {}
+      limits_(limits_of(rank, job_, settings.chunk_limit)) {}
 
 void planner::prepare(operation& op) {
   const order rank_order = rank_order_for(op.call);
@@ -48,7 +66,7 @@ void planner::use_device_chunks(bool wanted) noexcept {
 void planner::forget_plans() noexcept {
   latest_ = nullptr;
   cache_.clear();
-  cached_steps_ = 0;
+  cached_steps_ = heaviest_plan_ = 0;
 }
 
 const planner::entry& planner::find_or_compile(const operation& op, order rank_order) {
@@ -61,7 +79,9 @@ const planner::entry& planner::find_or_compile(const operation& op, order rank_o
     return found->second;
 
   entry fresh = compile(op, rank_order);
-  if (cached_steps_ > most_cached_steps) forget_plans();
+  // On a long path a single plan can be larger than the usual limit.
+  if (cached_steps_ > std::max(most_cached_steps, 8 * heaviest_plan_)) forget_plans();
+  heaviest_plan_ = std::max(heaviest_plan_, weight_of(*fresh.work, shape));
   cached_steps_ += weight_of(*fresh.work, shape);
   return cache_.insert_or_assign(key, std::move(fresh)).first->second;
 }
@@ -78,6 +98,8 @@ planner::order planner::rank_order_for(const signature& call) const noexcept {
 }
 
 algorithm planner::choose(const operation& op, std::uint64_t bytes, order rank_order) const {
+  // Only the two ends of a block know its size, so no other rank can pass it on.
+  if (!op.shape.output_counts.empty()) return algorithm::one_shot;
   const algorithm forced = settings_.algorithm;
   if (!implements(forced, op.shape.kind)) {
     return cheapest(op.shape.kind, bytes, rank_order != order::any, job_);
@@ -92,19 +114,22 @@ algorithm planner::choose(const operation& op, std::uint64_t bytes, order rank_o
 planner::entry planner::compile(const operation& op, order rank_order) const {
   const std::uint64_t bytes = typical_bytes(op);
   const algorithm method = choose(op, bytes, rank_order);
-  const std::size_t usual = std::min(chunk_bytes(method, op.shape.kind, bytes, job_), largest_message_);
-  const bool is_size_unknown = !op.shape.output_counts.empty();
-  const std::size_t chunk =
-      uses_device_chunks_ ? device_chunk(is_size_unknown ? UINT64_MAX : bytes, usual, job_.layout.size()) : usual;
+  pacing pace = limited(pacing_of(method, op.shape.kind, bytes, job_), settings_.chunk_limit);
+  const std::size_t usual = pace.chunk;
+  if (uses_device_chunks_) {
+    const bool is_size_unknown = !op.shape.output_counts.empty();
+    pace.chunk = device_chunk(is_size_unknown ? UINT64_MAX : bytes, usual, job_.layout.size());
+    if (pace.chunk > usual) pace.local_chunk = pace.chunk;
+  }
   const auto work = std::make_shared<const schedule>(
-      make_plan(method, op.shape, job_.layout, rank_, std::max<std::size_t>(chunk / op.call.element_size, 1)));
+      make_plan(method, op.shape, job_.layout, rank_, in_elements(pace, op.call.element_size)));
 
   log_.debug("{} of {} bytes runs as {}: {} steps in each of {} rounds", to_string(op.shape.kind), bytes,
              to_string(method), work->plan.steps.size(), work->plan.rounds);
   if (log_.traces()) {
     for (const step& action : work->plan.steps) log_.trace("step: {}", describe(action));
   }
-  return {op.shape, op.call.element_size, rank_order, method, work, chunk > usual};
+  return {op.shape, op.call.element_size, rank_order, method, work, pace.chunk > usual};
 }
 
 }  // namespace rondo::detail

@@ -3,6 +3,7 @@
 #include "collectives/algorithms/cost_model.hpp"
 #include "collectives/engine/operation.hpp"
 #include "collectives/plan/schedule.hpp"
+#include "net/link/message_limits.hpp"
 #include "runtime/log/logger.hpp"
 
 #include <unordered_map>
@@ -13,7 +14,7 @@ namespace rondo::detail {
 struct plan_settings {
   rondo::algorithm algorithm = algorithm::automatic;
   bool reproducible = false;
-  /// Tests make chunks tiny, so that small buffers take many rounds.
+  /// Tests make chunks tiny, so that small buffers take many rounds. What is in flight shrinks with them.
   std::size_t chunk_limit = max_message_size;
 };
 
@@ -29,8 +30,7 @@ class planner {
   void use_device_chunks(bool wanted) noexcept;
   bool uses_device_chunks() const noexcept { return uses_device_chunks_; }
 
-  /// The longest message on any link of this job.
-  std::size_t largest_message() const noexcept { return largest_message_; }
+  const message_limits& limits() const noexcept { return limits_; }
 
  private:
   enum class order : std::uint8_t { any, preferred, required };
@@ -58,11 +58,12 @@ class planner {
   cluster job_;
   plan_settings settings_;
   logger log_;
-  std::size_t largest_message_;
+  message_limits limits_;
   bool uses_device_chunks_ = false;
   std::unordered_map<std::uint64_t, entry> cache_;
   const entry* latest_ = nullptr;
   std::size_t cached_steps_ = 0;
+  std::size_t heaviest_plan_ = 0;
 };
 
 }  // namespace rondo::detail

@@ -21,7 +21,7 @@ multiplexer& run::shared_state::link_to(int peer) {
 }
 
 std::size_t run::scratch_needed(const operation& op) noexcept {
-  return packed_size(op) + (op.work->plan.scratch * op.work->plan.window * op.call.element_size);
+  return packed_size(op) + (op.work->plan.scratch * op.work->plan.scratch_rounds * op.call.element_size);
 }
 
 bool run::begin(operation& op, head_start reached) {
@@ -99,7 +99,7 @@ void run::catch_up(head_start reached) {
 }
 
 void run::move_parts(bool packs) {
-  std::byte* packed = address({space::output, 0}, 0);
+  std::byte* packed = buffers_[static_cast<std::size_t>(space::output)];
   for (const fused_part& part : op_->parts) {
     const fold_operand from{packs ? part.input : packed, 1};
     start_job({packs ? packed : part.output.data(), {&from, 1}, part.output.size() / op_->call.element_size});
@@ -168,7 +168,8 @@ bool run::send(std::size_t queue, std::uint32_t number) {
 
   const std::uint64_t round = cursor_.at(queue).round;
   const std::size_t bytes = bytes_in(action, round);
-  const std::span<const std::byte> payload(bytes == 0 ? nullptr : address(action.operands[0].from, round), bytes);
+  const std::span<const std::byte> payload(bytes == 0 ? nullptr : address(action, action.operands[0].from, round),
+                                           bytes);
   signature call = signature_for(action);
   if (heard_only_devices_) call.marks = signature::on_devices;
   if (!to.try_send(op_->number, call, payload, action.lend ? lending::allowed : lending::forbidden, op_->where)) {
@@ -193,7 +194,7 @@ bool run::receive(std::size_t queue, std::uint32_t number) {
   multiplexer& from = shared_.link_to(peer);
   if (action.operands.size() > 1 || on_device() || !cursor_.may_begin(queue)) {
     if (from.borrow(op_->number, op_->where) != nullptr) return compute(queue, number);
-  } else if (from.receive(op_->number, bytes == 0 ? nullptr : address(action.to, round))) {
+  } else if (from.receive(op_->number, bytes == 0 ? nullptr : address(action, action.to, round))) {
     cursor_.begin(number);
     cursor_.complete(number);
     shared_.counts.with(peer).bytes_received += bytes;
@@ -245,7 +246,7 @@ bool run::compute(std::size_t queue, std::uint32_t number) {
   operands.clear();
   for (const operand& source : action.operands) {
     if (!source.from.is_peer()) {
-      operands.push_back({count == 0 ? nullptr : address(source.from, round), source.weight});
+      operands.push_back({count == 0 ? nullptr : address(action, source.from, round), source.weight});
       continue;
     }
     const int peer = source.from.rank();
@@ -253,7 +254,7 @@ bool run::compute(std::size_t queue, std::uint32_t number) {
     operands.push_back({shared_.link_to(peer).borrow(op_->number, op_->where), source.weight});
     if (operands.back().data == nullptr) return false;
   }
-  start_job({count == 0 ? nullptr : address(action.to, round), operands, count,
+  start_job({count == 0 ? nullptr : address(action, action.to, round), operands, count,
              static_cast<std::uint32_t>(shared_.counts.ranks())});
   for (const operand& source : action.operands) {
     if (!source.from.is_peer()) continue;
@@ -296,9 +297,9 @@ std::size_t run::bytes_in(const step& action, std::uint64_t round) const noexcep
   return work_->plan.length_in(action, round) * op_->call.element_size;
 }
 
-std::byte* run::address(location where, std::uint64_t round) const noexcept {
+std::byte* run::address(const step& action, location where, std::uint64_t round) const noexcept {
   return buffers_[static_cast<std::size_t>(where.where)] +
-         (work_->plan.offset_in(where, round) * op_->call.element_size);
+         (work_->plan.offset_in(action, where, round) * op_->call.element_size);
 }
 
 }  // namespace rondo::detail

@@ -63,7 +63,7 @@ class run {
   bool has_sent_all(std::size_t queue) const noexcept { return cursor_.at(queue).round == work_->plan.rounds; }
   signature signature_for(const step& action) const noexcept;
   std::size_t bytes_in(const step& action, std::uint64_t round) const noexcept;
-  std::byte* address(location where, std::uint64_t round) const noexcept;
+  std::byte* address(const step& action, location where, std::uint64_t round) const noexcept;
 
   shared_state& shared_;
   const operation* op_ = nullptr;

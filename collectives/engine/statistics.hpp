@@ -2,6 +2,8 @@
 
 #include <rondo/stats.hpp>
 
+#include "net/link/link.hpp"
+
 #include <atomic>
 #include <mutex>
 
@@ -34,10 +36,11 @@ class statistics {
   traffic& with(int peer) noexcept { return traffic_[peer]; }
   void count_success() noexcept { successes_ += 1; }
 
-  void note_link(int peer, transport kind, std::string reason) {
+  void note_link(int peer, const link& opened, std::string reason) {
     const std::lock_guard lock(mutex_);
-    peers_[peer].link = kind;
+    peers_[peer].link = opened.kind();
     peers_[peer].link_reason = std::move(reason);
+    if (std::shared_ptr<const link_gauges> gauges = opened.gauges()) gauges_.emplace_back(peer, std::move(gauges));
   }
 
   stats snapshot() const {
@@ -49,6 +52,13 @@ class statistics {
       result.bytes_received += peer.bytes_received = traffic_[rank].bytes_received.get();
       peer.waited = std::chrono::nanoseconds(traffic_[rank].nanoseconds_waited.get());
     }
+    // Collectives and messages have a link each.
+    for (const auto& [rank, gauges] : gauges_) {
+      peer_stats& peer = result.peers[rank];
+      peer.streams = std::max(peer.streams, gauges->streams.load());
+      peer.round_trip = gauges->round_trip;
+      peer.bytes_per_second = std::max(peer.bytes_per_second, gauges->bytes_per_second.load());
+    }
     return result;
   }
 
@@ -57,6 +67,7 @@ class statistics {
   std::vector<traffic> traffic_;
   mutable std::mutex mutex_;
   std::vector<peer_stats> peers_;
+  std::vector<std::pair<int, std::shared_ptr<const link_gauges>>> gauges_;
 };
 
 }  // namespace rondo::detail

@@ -18,8 +18,8 @@ node::node(node_setup setup)
       verdicts_(rank_, setup.hosts),
       log_(setup.log),
       planner_(rank_, std::move(setup.job), setup.planning, setup.log),
-      engine_(rank_, routes_, counts_, planner_.largest_message()),
-      mailbox_(rank_, routes_, counts_, planner_.largest_message()),
+      engine_(rank_, routes_, counts_, planner_.limits()),
+      mailbox_(rank_, routes_, counts_, planner_.limits()),
       control_(rank_, counts_.ranks(), links_, verdicts_),
       watchdog_(engine_, control_, verdicts_, setup.log) {}
 
@@ -50,7 +50,7 @@ bool node::guarded(time_point now, Work work) {
 
 void node::install(link_id id, std::unique_ptr<link> opened, std::string reason, bool mends) {
   if (is_over() || links_.find(id) != nullptr) return;
-  if (carries_data(id.lane)) counts_.note_link(id.peer, opened->kind(), std::move(reason));
+  if (carries_data(id.lane)) counts_.note_link(id.peer, *opened, std::move(reason));
   links_.install(id, std::move(opened));
   if (id.lane != lane::control) return;
   control_.add_neighbour(id.peer, mends);

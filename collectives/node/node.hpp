@@ -32,7 +32,7 @@ class node {
   /// An operation on device memory needs one. Its owner takes it away once the node is over and its links are gone.
   const std::shared_ptr<accelerator>& device() const noexcept { return routes_.device(); }
   void set_device(std::shared_ptr<accelerator> device) noexcept { routes_.set_device(std::move(device)); }
-  std::size_t largest_message() const noexcept { return planner_.largest_message(); }
+  const message_limits& limits() const noexcept { return planner_.limits(); }
   bool uses_device_chunks() const noexcept { return planner_.uses_device_chunks(); }
   /// `mends` is for a control link that the communicator did not start with.
   void install(link_id id, std::unique_ptr<link> opened, std::string reason, bool mends = false);

@@ -22,16 +22,30 @@ struct slice {
   }
 };
 
+inline std::uint64_t divide_up(std::uint64_t total, std::uint64_t each) { return (total + each - 1) / each; }
+
+/// How a plan must cut up its data and spread it over time, in elements.
+struct pacing {
+  /// The longest message between hosts, and the longest within one, which is no longer.
+  std::uint64_t chunk;
+  std::uint64_t local_chunk = chunk;
+  /// How much must be under way at once to keep the longest path busy, and one within a site. 0 on one host.
+  std::uint64_t in_flight = 0;
+  std::uint64_t in_flight_within_site = in_flight;
+
+  std::uint64_t chunks_in_flight() const { return divide_up(in_flight, chunk); }
+};
+
 inline location peer(int rank) { return {space::peer, static_cast<std::uint64_t>(rank)}; }
 
 /// What an algorithm writes its plan with. It cuts steps into chunks, and folds aliased buffers into one.
 class plan_builder {
  public:
-  /// No message is longer than `chunk` elements.
-  plan_builder(const detail::problem& shape, const detail::topology& layout, int rank, std::uint64_t chunk);
+  plan_builder(const detail::problem& shape, const detail::topology& layout, int rank, const detail::pacing& pace);
 
   const detail::problem& problem() const noexcept { return shape_; }
   const detail::topology& topology() const noexcept { return layout_; }
+  const detail::pacing& pacing() const noexcept { return pace_; }
   int rank() const noexcept { return rank_; }
   int size() const noexcept { return layout_.size(); }
 
@@ -41,6 +55,11 @@ class plan_builder {
   void rounds_over_blocks(std::uint64_t chunks, std::uint64_t window);
   /// Each round takes the next run of the whole buffer, of at most `chunks` chunks, which may be cut up freely.
   slice rounds_over_runs(std::uint64_t chunks, std::uint64_t window);
+
+  /// Lets that many more rounds be under way at once.
+  void widen_window(std::uint64_t rounds) { plan_.window += rounds; }
+  /// The steps that are added from now on run this many rounds late. It must not shrink.
+  void set_delay(std::uint64_t rounds) { delay_ = static_cast<std::uint32_t>(rounds); }
 
   slice whole() const { return block(0, shape_.count); }
   /// One of `parts` nearly equal blocks of the whole buffer.
@@ -69,12 +88,14 @@ class plan_builder {
   slice block(std::uint64_t offset, std::uint64_t count) const {
     return {offset, std::min(count, plan_.stride), count};
   }
+  std::uint64_t chunk_for(location to, const std::vector<operand>& operands) const;
   void add(location to, const std::vector<operand>& operands, slice what, bool lend);
 
   const detail::problem& shape_;
   const detail::topology& layout_;
   int rank_;
-  std::uint64_t chunk_;
+  detail::pacing pace_;
+  std::uint32_t delay_ = 0;
   std::vector<std::uint64_t> offsets_;
   std::vector<std::uint64_t> output_offsets_;
   plan plan_;

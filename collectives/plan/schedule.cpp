@@ -52,6 +52,7 @@ class hazard_map {
 // Queues complete in order, so only the latest ticket of each matters. A step does not wait for itself.
 void keep_latest(std::vector<ticket>& tickets, ticket self) {
   std::erase_if(tickets, [&](ticket other) { return other.queue == self.queue && other.index == self.index; });
+  // Delays never shrink along a queue, so a later index never has a longer lead.
   std::ranges::sort(tickets,
                     [](ticket a, ticket b) { return std::pair(a.queue, b.index) < std::pair(b.queue, a.index); });
   tickets.erase(std::ranges::unique(tickets, {}, &ticket::queue).begin(), tickets.end());
@@ -82,6 +83,8 @@ schedule::schedule(detail::plan source) : plan(std::move(source)) {
     for (const operand& input : action.operands) hazards.read(input.from, action.length, self, rule.after);
     hazards.write(action.to, action.length, self, rule.after);
     keep_latest(rule.after, self);
+    for (ticket& other : rule.after)
+      other.lead = action.delay - plan.steps[queues[other.queue].steps[other.index]].delay;
     rules.push_back(std::move(rule));
   }
 }

@@ -21,12 +21,14 @@ struct schedule {
   struct ticket {
     std::uint32_t queue;
     std::uint32_t index;
+    /// In a list of steps to wait for: how many rounds earlier that one runs, since its delay is shorter.
+    std::uint32_t lead = 0;
   };
 
   struct constraints {
     /// A reduction stands in the queue of each peer that it reads, in the order of its operands.
     std::vector<ticket> tickets;
-    /// The steps of the same round that must be complete first.
+    /// The steps on the same elements that must be complete first.
     std::vector<ticket> after;
   };
 

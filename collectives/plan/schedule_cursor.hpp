@@ -50,7 +50,8 @@ class schedule_cursor {
                                  return there.round == round && there.index == own.index && !busy;
                                }) &&
            std::ranges::all_of(rule.after, [&](schedule::ticket other) {
-             return at(other.queue).completed > (round * length_of(other.queue)) + other.index;
+             return round < other.lead ||
+                    at(other.queue).completed > ((round - other.lead) * length_of(other.queue)) + other.index;
            });
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "collectives/engine/accelerator.hpp"
+#include "net/link/message_limits.hpp"
 #include "runtime/log/logger.hpp"
 
 #include <boost/asio/any_io_executor.hpp>
@@ -17,10 +18,8 @@ class accelerator_driver {
   /// be used. It may block.
   virtual int locate(std::span<const const_buffer_view> buffers, std::optional<int> preferred) const = 0;
 
-  /// `largest_message` is the longest that the links take.
   virtual std::shared_ptr<accelerator> attach(int device, const boost::asio::any_io_executor& executor,
-                                              link_table& links, int ranks, std::size_t largest_message,
-                                              logger log) const = 0;
+                                              link_table& links, const message_limits& limits, logger log) const = 0;
 
  protected:
   accelerator_driver() = default;

@@ -57,6 +57,7 @@ asio::awaitable<communicator> finish_split(std::shared_ptr<session> parent,
   std::ranges::stable_sort(ranks, {}, [&](int rank) { return choices->key(rank); });
   const auto job = std::make_shared<detail::roster>();
   job->group = choices->nonce(ranks.front());
+  job->network = parent->job()->network;
   for (const int rank : ranks) job->members.push_back(parent->job()->members[rank]);
 
   const auto rank = static_cast<int>(std::ranges::find(ranks, parent->rank()) - ranks.begin());

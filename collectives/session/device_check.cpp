@@ -31,7 +31,7 @@ device_check check_device(session& core, std::span<const request> calls) try {
   const int wanted = driver.locate(buffers, device ? std::optional(device->device()) : std::nullopt);
   if (!device) {
     device = core.device([&](link_table& links) {
-      return driver.attach(wanted, core.get_executor(), links, core.job()->size(), core.largest_message(), core.log());
+      return driver.attach(wanted, core.get_executor(), links, core.limits(), core.log());
     });
   }
   if (!device) return {};

@@ -13,7 +13,7 @@ formation::begun formation::begin(const std::shared_ptr<rank_resources>& resourc
   resources->learn_from(*job, rank);
   const auto core = io_core::make<session>(resources, job, rank);
   const auto links =
-      std::make_shared<mesh>(resources->board, std::move(job), rank, transports(*resources, core->largest_message()));
+      std::make_shared<mesh>(resources->board, std::move(job), rank, transports(*resources, core->limits()));
   const auto progress = std::make_shared<formation>(core, links, resources->board->strand());
   begun result{core->open(links, progress), progress};
   // The higher rank of each pair dials.
@@ -42,6 +42,10 @@ void formation::link_opened(link_id id, std::unique_ptr<link> opened, std::strin
 
 void formation::link_failed(link_id id, const failure& cause) {
   if (const auto core = session_.lock()) core->could_not_open(id, cause, missing_.contains(id.peer));
+}
+
+void formation::stream_opened(link_id id, int number, descriptor connection) {
+  if (const auto core = session_.lock()) core->add_stream(id, number, std::move(connection));
 }
 
 asio::awaitable<void> formation::complete(time_point deadline) {

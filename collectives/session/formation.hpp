@@ -27,6 +27,7 @@ class formation final : public mesh::client {
  private:
   void link_opened(link_id id, std::unique_ptr<link> opened, std::string reason) override;
   void link_failed(link_id id, const failure& cause) override;
+  void stream_opened(link_id id, int number, descriptor connection) override;
   void stopped() override { changed_.notify(); }
 
   void dial(bool (*chooses)(int own, int peer)) const;

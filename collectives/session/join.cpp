@@ -46,6 +46,11 @@ asio::awaitable<communicator> join(asio::any_io_executor executor, options setti
   const auto resources = std::make_shared<rank_resources>(settings);
   met_job met = co_await rendezvous(executor, settings, deadline);
   resources->board = met.line.board();
+  if (const std::string& site = met.job.members[settings.rank].site; !site.empty()) {
+    resources->board->log().info(
+        "to repeat this job's choice of algorithms, give this rank RONDO_SITE={} RONDO_NETWORK={}", site,
+        to_string(met.job.network));
+  }
   formation::begun joined =
       formation::begin(resources, std::make_shared<const roster>(std::move(met.job)), settings.rank);
   co_await joined.progress->complete(deadline);
@@ -70,6 +75,7 @@ asio::awaitable<std::vector<communicator>> join_local(asio::any_io_executor exec
   settings.secret = fmt::format("{:016x}{:016x}", random_id(), random_id());
   const auto job = std::make_shared<roster>();
   job->group = random_id();
+  job->network = settings.network.value_or(network_model());
   std::vector<std::shared_ptr<rank_resources>> ranks;
   for (settings.rank = 0; settings.rank < settings.size; ++settings.rank) {
     rank_resources& added = *ranks.emplace_back(std::make_shared<rank_resources>(settings));

@@ -39,7 +39,7 @@ std::chrono::milliseconds default_patience(const options& settings, const std::o
 }
 
 welcome successor_of(const roster& old, const succession& agreed) {
-  welcome news{.job = {agreed.group}, .first_incomplete = agreed.first_incomplete};
+  welcome news{.job = {.group = agreed.group, .network = old.network}, .first_incomplete = agreed.first_incomplete};
   news.new_ranks.assign(old.size(), -1);
   for (const int rank : agreed.survivors) {
     news.new_ranks[rank] = news.job.size();

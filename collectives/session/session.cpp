@@ -296,6 +296,13 @@ void session::could_not_open(link_id id, const failure& cause, bool vital) {
   });
 }
 
+void session::add_stream(link_id id, int number, descriptor connection) {
+  locked([&](deferred_actions&) {
+    if (link* const open = node_.links().find(id)) open->add_stream(number, std::move(connection));
+    is_asleep_ = false;
+  });
+}
+
 std::shared_ptr<accelerator> session::device(const std::function<std::shared_ptr<accelerator>(link_table&)>& attach) {
   std::shared_ptr<accelerator> served;
   locked([&](deferred_actions&) {
@@ -346,6 +353,13 @@ void session::shutdown() noexcept {
   node_.abort(errc::aborted, "destroyed its io_context without closing its communicator");
   settle(after);
   drop_resources(after);
+}
+
+rondo::stats session::stats() const {
+  rondo::stats found = node_.counts().snapshot();
+  found.network = job_->network;
+  for (int rank = 0; rank < job_->size(); ++rank) found.peers[rank].site = job_->members[rank].site;
+  return found;
 }
 
 std::optional<failure> session::fault() const {

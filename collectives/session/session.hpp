@@ -30,10 +30,10 @@ class session final : public io_core, public poller::client, public std::enable_
   int rank() const noexcept { return rank_; }
   const std::shared_ptr<const roster>& job() const noexcept { return job_; }
   const std::shared_ptr<segment_registry>& segments() const noexcept { return segments_; }
-  std::size_t largest_message() const noexcept { return node_.largest_message(); }
+  const message_limits& limits() const noexcept { return node_.limits(); }
   bool is_open() const noexcept { return is_open_; }
   std::optional<failure> fault() const;
-  rondo::stats stats() const { return node_.counts().snapshot(); }
+  rondo::stats stats() const;
   int applicants() const noexcept { return has_resources_ ? lobby_->size() : 0; }
   /// Set before the communicator reaches its user.
   std::optional<recovery>& origin() noexcept { return origin_; }
@@ -59,6 +59,8 @@ class session final : public io_core, public poller::client, public std::enable_
   /// As those of `node`.
   void install(link_id id, std::unique_ptr<link> opened, std::string reason, bool mends);
   void could_not_open(link_id id, const failure& cause, bool vital);
+  /// As that of `link`.
+  void add_stream(link_id id, int number, descriptor connection);
   /// The device that it serves. If there is none yet, and the node is not over, it is what `attach` returns.
   std::shared_ptr<accelerator> device(const std::function<std::shared_ptr<accelerator>(link_table&)>& attach = {});
 

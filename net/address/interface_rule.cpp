@@ -54,13 +54,20 @@ interface_group group_of(const network_interface& candidate, std::span<const add
   return interface_group::ordinary;
 }
 
-std::vector<network_interface> allowed_interfaces(std::span<const network_interface> existing, std::string_view ifname,
-                                                  address_family family) {
+std::vector<network_interface> matching_interfaces(std::span<const network_interface> existing, std::string_view ifname,
+                                                   address_family family) {
   ifname = without_blanks(ifname);
   std::vector<network_interface> allowed;
   std::ranges::copy_if(existing, std::back_inserter(allowed), [&](const network_interface& candidate) {
     return is_of_family(candidate.address, family) && (ifname.empty() || ifname_allows(ifname, candidate.name));
   });
+  return allowed;
+}
+
+std::vector<network_interface> allowed_interfaces(std::span<const network_interface> existing, std::string_view ifname,
+                                                  address_family family) {
+  ifname = without_blanks(ifname);
+  std::vector<network_interface> allowed = matching_interfaces(existing, ifname, family);
   if (allowed.empty()) {
     raise(errc::no_such_interface, "no network interface {}has {} address; this host has {}",
           ifname.empty() ? "" : fmt::format("matches `{}` and ", ifname), describe_family(family),

@@ -8,8 +8,9 @@ std::string terms_of(const options& settings) {
   std::string transports;
   for (const transport each : settings.transports)
     transports += fmt::format("{}{}", transports.empty() ? "" : ",", to_string(each));
-  return fmt::format("RONDO_ALGORITHM={} RONDO_REPRODUCIBLE={:d} RONDO_TRANSPORT={}", to_string(settings.algorithm),
-                     settings.reproducible, transports);
+  return fmt::format("RONDO_ALGORITHM={} RONDO_REPRODUCIBLE={:d} RONDO_TRANSPORT={} RONDO_STREAMS={}",
+                     to_string(settings.algorithm), settings.reproducible, transports,
+                     settings.streams == 0 ? "auto" : std::to_string(settings.streams));
 }
 
 std::optional<failure> conflict_between(const application& first, const application& second) {
@@ -24,6 +25,14 @@ std::optional<failure> conflict_between(const application& first, const applicat
   };
   if (first.size != second.size) return differ("the job's size", first.size, second.size);
   if (first.terms != second.terms) return differ("their settings", first.terms, second.terms);
+  if (first.network != second.network) {
+    const auto network_of = [](const application& form) { return form.network ? to_string(*form.network) : "none"; };
+    return differ("RONDO_NETWORK", network_of(first), network_of(second));
+  }
+  if (first.applicant.site.empty() != second.applicant.site.empty()) {
+    const auto site_of = [](const application& form) { return form.applicant.site.empty() ? "none" : "one"; };
+    return differ("whether to give a RONDO_SITE", site_of(first), site_of(second));
+  }
   if (first.rank != second.rank) return std::nullopt;
   return blame(errc::duplicate_rank,
                fmt::format("rank {} is claimed twice: by process {} on {}, and by process {} on {}", first.rank,

@@ -3,7 +3,7 @@
 #include <rondo/error.hpp>
 #include <rondo/options.hpp>
 
-#include "net/bootstrap/member.hpp"
+#include "net/bootstrap/probe_messages.hpp"
 
 namespace rondo::detail {
 
@@ -18,9 +18,11 @@ struct application {
   /// With `applicant.machine`, tells a process that joins again from a second one with its rank.
   std::int64_t process = 0;
   member applicant;
+  /// What it was told of the network. A newcomer's is ignored.
+  std::optional<network_model> network;
 
   static void fields(auto& self, auto& wire) {
-    wire(self.rank, self.size, self.terms, self.patience_ms, self.process, self.applicant);
+    wire(self.rank, self.size, self.terms, self.patience_ms, self.process, self.applicant, self.network);
   }
 };
 
@@ -30,8 +32,10 @@ struct join_reply {
 
   std::optional<failure> refusal;
   roster job;
+  /// If there is one, the root wants its result, and will then send another reply.
+  std::optional<probe_order> probe;
 
-  static void fields(auto& self, auto& wire) { wire(self.refusal, self.job); }
+  static void fields(auto& self, auto& wire) { wire(self.refusal, self.job, self.probe); }
 };
 
 std::string terms_of(const options& settings);

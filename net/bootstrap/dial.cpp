@@ -11,25 +11,65 @@ namespace {
 
 constexpr auto head_start = std::chrono::milliseconds(50);
 
+// How long a route with a source may still win once its fallback has: long enough for its next try, if the callee has
+// only just begun to listen.
+constexpr auto time_to_catch_up = std::chrono::milliseconds(150);
+// How long it may still win once all fallbacks have been refused. A route that leads nowhere would hide for minutes
+// that the callee is gone.
+constexpr auto time_to_contradict = std::chrono::seconds(1);
+
 struct dial_race {
-  explicit dial_race(const asio::any_io_executor& strand) : changed(strand) {}
+  struct loser {
+    route way;
+    failure cause;
+  };
+
+  dial_race(const asio::any_io_executor& strand, std::vector<route> all) : changed(strand), routes(std::move(all)) {}
+
+  bool has_lost(const route& way) const { return std::ranges::count(losers, way, &loser::way) > 0; }
+  bool was_refused(const route& way) const {
+    return std::ranges::any_of(
+        losers, [&](const loser& each) { return each.way == way && each.cause.code == errc::connection_refused; });
+  }
+  bool has_source_running() const {
+    return std::ranges::any_of(routes, [&](const route& way) { return !way.source.empty() && !has_lost(way); });
+  }
+  bool is_over() const {
+    return winner ? !winner->way.source.empty() || !has_source_running() : losers.size() == routes.size();
+  }
+  bool is_every_fallback_refused() const {
+    return std::ranges::all_of(routes, [&](const route& way) { return was_refused({way.target}); });
+  }
+  // A source that could not reach its target says nothing, once the kernel's choice has.
+  std::vector<failure> causes() const {
+    std::vector<failure> kept;
+    for (const auto& [way, cause] : losers) {
+      if (way.source.empty() || !is_transient(cause.code) || !was_refused({way.target})) kept.push_back(cause);
+    }
+    return kept;
+  }
 
   strand_event changed;
+  std::vector<route> routes;
   std::optional<answered_call> winner;
-  std::vector<failure> losers;
+  std::vector<loser> losers;
 };
 
-asio::awaitable<void> run_attempt(std::shared_ptr<dial_race> race, address target, socket_options settings,
+asio::awaitable<void> run_attempt(std::shared_ptr<dial_race> race, route way, socket_options settings,
                                   std::uint64_t callee) {
   try {
+    settings.source = way.source;
     socket connection(co_await asio::this_coro::executor, std::move(settings));
-    co_await connection.async_connect(target);
+    co_await connection.async_connect(way.target);
     const auto answer = co_await receive_message<std::uint64_t>(connection);
     if (callee != 0 && answer != callee)
-      raise(errc::connection_refused, "someone else answers at {}", target.to_string());
-    if (!race->winner) race->winner.emplace(answered_call{std::move(connection), answer});
+      raise(errc::connection_refused, "someone else answers at {}", way.target.to_string());
+    if (!race->winner || (race->winner->way.source.empty() && !way.source.empty()))
+      race->winner.emplace(answered_call{std::move(connection), answer, way});
   } catch (...) {
-    race->losers.push_back(current_failure());
+    failure cause = current_failure();
+    if (!way.source.empty()) cause.message += ", from " + host_text(way.source);
+    race->losers.push_back({way, std::move(cause)});
   }
   race->changed.notify();
 }
@@ -70,20 +110,23 @@ asio::awaitable<std::vector<address>> expand(std::vector<std::string> offered, a
   co_return ways;
 }
 
-asio::awaitable<answered_call> dial_any(std::vector<address> addresses, socket_options settings, std::uint64_t callee,
+asio::awaitable<answered_call> dial_any(std::vector<route> routes, socket_options settings, std::uint64_t callee,
                                         time_point deadline) {
   const asio::any_io_executor strand = co_await asio::this_coro::executor;
-  const auto race = std::make_shared<dial_race>(strand);
+  const auto race = std::make_shared<dial_race>(strand, routes);
   scoped_task_group attempts(strand);
-  for (std::size_t started = 0; !race->winner && race->losers.size() < addresses.size() && clock::now() < deadline;) {
+  for (std::size_t started = 0; !race->is_over() && clock::now() < deadline;) {
     const std::size_t lost = race->losers.size();
-    if (started < addresses.size()) attempts.spawn(run_attempt(race, addresses[started++], settings, callee));
-    if (race->winner || race->losers.size() > lost) continue;
-    co_await race->changed.wait(started < addresses.size() ? std::min(deadline, clock::now() + head_start) : deadline);
+    if (started < routes.size() && !race->winner)
+      attempts.spawn(run_attempt(race, routes[started++], settings, callee));
+    if (race->winner) deadline = std::min(deadline, clock::now() + time_to_catch_up);
+    if (race->is_every_fallback_refused()) deadline = std::min(deadline, clock::now() + time_to_contradict);
+    if (race->is_over() || race->losers.size() > lost) continue;
+    co_await race->changed.wait(started < routes.size() ? std::min(deadline, clock::now() + head_start) : deadline);
   }
   if (race->winner) co_return std::move(*race->winner);
-  if (race->losers.empty()) raise(errc::timed_out, "nothing answers at {}", addresses.front().to_string());
-  throw error(summarise(race->losers));
+  if (race->losers.empty()) raise(errc::timed_out, "nothing answers at {}", routes.front().target.to_string());
+  throw error(summarise(race->causes()));
 }
 
 }  // namespace rondo::detail

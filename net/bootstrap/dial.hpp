@@ -1,5 +1,6 @@
 #pragma once
 
+#include "net/address/route.hpp"
 #include "net/bootstrap/frames.hpp"
 #include "runtime/os/clock.hpp"
 
@@ -9,14 +10,16 @@ namespace rondo::detail {
 struct answered_call {
   socket connection;
   std::uint64_t callee = 0;
+  route way;
 };
 
 /// The addresses to try here for those that a rank offered, names resolved. Throws only if there are none.
 asio::awaitable<std::vector<address>> expand(std::vector<std::string> offered, address_family family);
 
-/// Tries the addresses in order, each a moment after the last or as soon as that has failed, and keeps the first that
+/// Tries the routes in order, each a moment after the last or as soon as that has failed, and keeps the first that
 /// answers as `callee`, or as anyone if that is 0. Otherwise the error says what became of each.
-asio::awaitable<answered_call> dial_any(std::vector<address> addresses, socket_options settings, std::uint64_t callee,
+/// If some have a source, the others are only fallbacks.
+asio::awaitable<answered_call> dial_any(std::vector<route> routes, socket_options settings, std::uint64_t callee,
                                         time_point deadline = never);
 
 /// Whether trying again could help.

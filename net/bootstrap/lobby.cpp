@@ -10,7 +10,7 @@ namespace rondo::detail {
 
 void welcome::check() const {
   const auto is_a_rank_or_gone = [&](int rank) { return rank >= -1 && rank < job.size(); };
-  if (job.size() > max_ranks || job.group <= switchboard::admission_group ||
+  if (job.size() > max_ranks || job.group <= switchboard::probe_group || !is_within_limits(job.network) ||
       !std::ranges::all_of(new_ranks, is_a_rank_or_gone)) {
     raise(errc::protocol_error, "the new roster of {} ranks is malformed", job.size());
   }

@@ -37,8 +37,9 @@ std::uint64_t random_id() {
   return id;
 }
 
-member member::of_this_process() {
-  member self{.id = random_id(), .host = host_name(), .cores = allowed_cores(), .quota = read_cpu_quota()};
+member member::of_this_process(const std::string& site) {
+  member self{
+      .id = random_id(), .host = host_name(), .cores = allowed_cores(), .quota = read_cpu_quota(), .site = site};
   std::string boot;
   if (!std::getline(std::ifstream("/proc/sys/kernel/random/boot_id"), boot)) boot = self.host;
   struct stat network{};

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <rondo/options.hpp>
+
 #include "runtime/os/cpu_quota.hpp"
 
 #include <cstdint>
@@ -25,15 +27,18 @@ struct member {
   cpu_quota quota;
   /// Best first. Each is numeric, or a name that the user advertised.
   std::vector<std::string> addresses;
+  /// As it gave it, or as the root found it. Empty in a job that began on one host, and for a newcomer that gave none.
+  std::string site;
 
   /// Fills in what the kernel knows, and a fresh id.
-  static member of_this_process();
+  static member of_this_process(const std::string& site = {});
 
   /// The abstract name of its Unix socket.
   std::string local_name() const;
 
   static void fields(auto& self, auto& wire) {
-    wire(self.id, self.machine, self.host_key, self.context, self.host, self.cores, self.quota, self.addresses);
+    wire(self.id, self.machine, self.host_key, self.context, self.host, self.cores, self.quota, self.addresses,
+         self.site);
   }
 };
 
@@ -42,10 +47,17 @@ struct roster {
   /// Random and never 0. It keeps apart the connections of communicators that share listeners, and of epochs.
   std::uint64_t group = 0;
   std::vector<member> members;
+  /// Fixed at the join, for all the communicators that descend from it.
+  network_model network;
+  /// Its rates in bit/s before they were rounded. 0 unless this is the roster of the join that measured them.
+  std::uint64_t measured_within_site = 0;
+  std::uint64_t measured_between_sites = 0;
 
   int size() const noexcept { return static_cast<int>(members.size()); }
 
-  static void fields(auto& self, auto& wire) { wire(self.group, self.members); }
+  static void fields(auto& self, auto& wire) {
+    wire(self.group, self.members, self.network, self.measured_within_site, self.measured_between_sites);
+  }
 };
 
 std::uint64_t random_id();

@@ -1,10 +1,12 @@
 #include "net/bootstrap/rendezvous.hpp"
 
 #include "net/address/offer.hpp"
+#include "net/bootstrap/probe.hpp"
 #include "net/bootstrap/root.hpp"
 #include "net/launch/locate_root.hpp"
 #include "runtime/errors/raise.hpp"
 #include "runtime/settings/units.hpp"
+#include "runtime/settings/validate.hpp"
 
 #include <unistd.h>
 
@@ -52,7 +54,7 @@ application application_of(const switchboard& board, time_point deadline) {
   const auto patience = std::chrono::ceil<std::chrono::milliseconds>(std::max(deadline - clock::now(), 0ns));
   const options& settings = board.settings();
   return {settings.rank, settings.size, terms_of(settings), static_cast<std::uint64_t>(patience.count()),
-          ::getpid(),    board.self()};
+          ::getpid(),    board.self(),  settings.network};
 }
 
 // One try. Connections that are refused are retried until `give_up`, so that one silent address holds up no other.
@@ -62,16 +64,21 @@ asio::awaitable<join_reply> apply(std::shared_ptr<switchboard> board, root_addre
   patient.refused_retries = patient.timed_out_retries = std::numeric_limits<int>::max();
   patient.timeout =
       std::chrono::ceil<std::chrono::milliseconds>(std::max(give_up - clock::now(), clock::duration(1ms)));
-  std::vector<address> ways = co_await expand(root.names, board->settings().socket_family);
+  std::vector<route> ways = co_await board->routes().routes_to(root.names);
   answered_call call = co_await dial_any(std::move(ways), std::move(patient), 0, give_up + 100ms);
   if (call.callee == board->self().id)
     raise(errc::connection_refused, "this rank is listening at the root's address itself");
 
-  board->remember_route(call.callee, call.connection.remote_address());
+  board->routes().note_root(call.callee, call.way);
   const application form = application_of(*board, deadline);
   co_await send_message(call.connection, switchboard::join_group);
   co_await send_message(call.connection, form);
-  co_return co_await receive_message<join_reply>(call.connection, join_reply::longest);
+  for (;;) {
+    auto reply = co_await receive_message<join_reply>(call.connection, join_reply::longest);
+    if (!reply.probe) co_return reply;
+    const probe_result found = co_await run_probe(board, *reply.probe);
+    co_await send_message(call.connection, found);
+  }
 }
 
 // The root may not have started, its name may not resolve yet, and it may be the last job's root that answers.
@@ -100,6 +107,8 @@ asio::awaitable<roster> join_at_root(std::shared_ptr<switchboard> board, root_ad
   if (reply->job.size() != settings.size || reply->job.members[settings.rank].id != board->self().id) {
     raise(errc::protocol_error, "the root's roster does not have this rank in its place");
   }
+  if (!is_within_limits(reply->job.network))
+    raise(errc::protocol_error, "the root's model of the network is malformed");
   co_return std::move(reply->job);
 }
 
@@ -170,6 +179,7 @@ asio::awaitable<met_job> rendezvous(asio::any_io_executor executor, options sett
   }
 
   const auto board = std::make_shared<switchboard>(executor, strand, settings);
+  board->serve(switchboard::probe_group, answer_probe);
   if (settings.rank != 0) {
     const address only = root.loopback.empty() ? address() : address::loopback(root.loopback.family());
     co_await listen_when_free(board, only, settings.port);
@@ -197,10 +207,10 @@ asio::awaitable<admitted_rank> seek_admission(asio::any_io_executor executor, op
     try {
       // This may be the port of the rank that it replaces, whose death shows only if someone else answers there.
       const open_line line(board);
-      std::vector<address> ways = co_await expand(members.names, settings.socket_family);
+      std::vector<route> ways = co_await board->routes().routes_to(members.names);
       answered_call call = co_await dial_any(std::move(ways), board->options_for(socket_type::bootstrap), 0,
                                              later_by(clock::now(), settings.unreachable_timeout));
-      board->remember_route(call.callee, call.connection.remote_address());
+      board->routes().note_root(call.callee, call.way);
       *progress = fmt::format("the member at {} has the application, but the job has not called async_admit",
                               call.connection.remote_address().to_string());
       const application form = application_of(*board, clock::now());

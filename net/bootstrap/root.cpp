@@ -1,5 +1,6 @@
 #include "net/bootstrap/root.hpp"
 
+#include "net/bootstrap/survey.hpp"
 #include "runtime/errors/raise.hpp"
 #include "runtime/settings/units.hpp"
 
@@ -65,14 +66,22 @@ class join_server {
         co_await changed_.wait(deadline());
       }
     }
-    join_reply result{refusal_, {random_id(), {}}};
-    for (const auto& [rank, each] : applicants_) result.job.members.push_back(each.form.applicant);
     is_over_ = true;
-    const std::vector<std::byte> reply = encode(result);
+    join_reply result{refusal_, {random_id(), {}}};
+    std::vector<std::shared_ptr<socket>> lines;
     for (auto& [rank, each] : applicants_) {
-      if (rank != 0) co_await answer(std::move(each.connection), reply);
+      result.job.members.push_back(each.form.applicant);
+      lines.push_back(std::make_shared<socket>(std::move(each.connection)));
     }
-    if (!refusal_) co_return std::move(result.job);
+    try {
+      if (!refusal_) co_await survey_network(result.job, lines, applicants_.at(0).form.network, deadline());
+    } catch (const error& trouble) {
+      if (trouble.code() != errc::timed_out) throw;
+      result.refusal = refusal_ = trouble.failure();
+    }
+    const std::vector<std::byte> reply = encode(result);
+    for (const std::shared_ptr<socket>& line : std::span(lines).subspan(1)) co_await answer(std::move(*line), reply);
+    if (!result.refusal) co_return std::move(result.job);
     while (std::cmp_less(heard_from_.size(), size()) && clock::now() < linger_until_)
       co_await changed_.wait(linger_until_);
     throw error(*refusal_);

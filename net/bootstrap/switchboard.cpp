@@ -25,7 +25,7 @@ switchboard::switchboard(asio::any_io_executor executor, asio::any_io_executor s
       strand_(std::move(strand)),
       settings_(std::move(settings)),
       log_(settings_),
-      self_(member::of_this_process()),
+      self_(member::of_this_process(settings_.site)),
       tasks_(strand_) {
   self_.context = context_identity(executor_);
   serve(admission_group, [room = lobby_](socket caller) { return lobby::receive(room, std::move(caller)); });
@@ -35,15 +35,6 @@ void switchboard::renumber(int rank) {
   options renumbered = settings_;
   renumbered.rank = rank;
   log_ = logger(renumbered);
-}
-
-void switchboard::note_caller(const member& caller, const address& source) {
-  if (source.empty() || source.family() == address_family::local) return;
-  const std::string source_host = host_text(source.with_scope(0));
-  for (const std::string& text : caller.addresses) {
-    const auto [host, port] = split_host_port(text);
-    if (port && host.substr(0, host.find('%')) == source_host) routes_.try_emplace(caller.id, source.with_port(*port));
-  }
 }
 
 socket_options switchboard::options_for(socket_type type) const {
@@ -165,21 +156,24 @@ asio::awaitable<void> switchboard::sweep_early_callers(std::shared_ptr<switchboa
   }
 }
 
-asio::awaitable<socket> switchboard::dial(member callee, std::uint64_t group, socket_type type) {
+asio::awaitable<socket> switchboard::dial(member callee, std::uint64_t group, socket_type type, time_point deadline) {
   const std::shared_ptr<switchboard> alive = shared_from_this();
-  std::vector<address> ways;
+  std::vector<route> ways;
   if (type == socket_type::proxy) {
-    ways.push_back(address::local(callee.local_name()));
-  } else if (const auto known = routes_.find(callee.id); known != routes_.end()) {
-    ways.push_back(known->second);
+    ways.push_back({address::local(callee.local_name())});
   } else {
-    ways = co_await expand(callee.addresses, settings_.socket_family);
-    // Another host's loopback address is ours here.
-    const auto is_ours = [&](const address& way) { return way.is_loopback() && callee.host_key != self_.host_key; };
-    if (!std::ranges::all_of(ways, is_ours)) std::erase_if(ways, is_ours);
+    ways = co_await routes_.routes_to(callee, self_.host_key);
   }
-  answered_call call = co_await dial_any(std::move(ways), options_for(type), callee.id);
-  if (type != socket_type::proxy) remember_route(callee.id, call.connection.remote_address());
+  answered_call call = co_await dial_any(std::move(ways), options_for(type), callee.id, deadline);
+  if (type != socket_type::proxy) routes_.note_success(callee.id, call.way);
+  co_await send_message(call.connection, group);
+  co_return std::move(call.connection);
+}
+
+asio::awaitable<socket> switchboard::dial_over(route way, std::uint64_t callee, std::uint64_t group,
+                                               time_point deadline) {
+  std::vector<route> ways(1, way);
+  answered_call call = co_await dial_any(std::move(ways), options_for(socket_type::net_socket), callee, deadline);
   co_await send_message(call.connection, group);
   co_return std::move(call.connection);
 }

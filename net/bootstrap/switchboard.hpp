@@ -2,6 +2,7 @@
 
 #include "net/bootstrap/dial.hpp"
 #include "net/bootstrap/lobby.hpp"
+#include "net/bootstrap/route_table.hpp"
 #include "runtime/async/task_group.hpp"
 #include "runtime/log/logger.hpp"
 
@@ -18,6 +19,8 @@ class switchboard : public std::enable_shared_from_this<switchboard> {
   static constexpr std::uint64_t join_group = 0;
   /// The group of callers who want to be admitted to a running job.
   static constexpr std::uint64_t admission_group = 1;
+  /// The group of callers who want to measure the path here. It is the last with a fixed number.
+  static constexpr std::uint64_t probe_group = 2;
 
   /// How many of the groups that have ended are remembered: those that hang up on callers, and those that answer.
   static constexpr std::size_t most_ended = 1024;
@@ -48,10 +51,10 @@ class switchboard : public std::enable_shared_from_this<switchboard> {
   void renumber(int rank);
 
   /// Reaches the `group` of `callee`: by its Unix socket for `socket_type::proxy`, else by TCP.
-  asio::awaitable<socket> dial(member callee, std::uint64_t group, socket_type type);
-  void remember_route(std::uint64_t callee, const address& route) { routes_[callee] = route; }
-  /// `caller` has called from `source`. If it offers that address, it is the route back.
-  void note_caller(const member& caller, const address& source);
+  asio::awaitable<socket> dial(member callee, std::uint64_t group, socket_type type, time_point deadline = never);
+  /// The same by one route.
+  asio::awaitable<socket> dial_over(route way, std::uint64_t callee, std::uint64_t group, time_point deadline);
+  route_table& routes() noexcept { return routes_; }
   socket_options options_for(socket_type type) const;
 
   /// Told of each caller that was turned away, or could not be taken.
@@ -90,7 +93,7 @@ class switchboard : public std::enable_shared_from_this<switchboard> {
   std::deque<ended_group> ended_;
   std::deque<ended_group> answering_;
   std::multimap<std::uint64_t, early_caller> early_;
-  std::map<std::uint64_t, address> routes_;
+  route_table routes_{settings_};
 };
 
 }  // namespace rondo::detail

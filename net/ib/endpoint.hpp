@@ -9,11 +9,13 @@
 
 namespace rondo::detail {
 
-/// The sizes of a link. Both ends have the same first two; tests shrink the rest.
+/// The sizes of a link. Both ends have the same first three; tests shrink the rest.
 struct ib_shape {
   std::uint32_t largest_message = max_message_size;
   /// How many messages may be on their way, each way.
   std::uint32_t depth = 32;
+  /// How many of the longest fit in the ring.
+  std::uint32_t ring_messages = 4;
   std::uint32_t longest_write = std::numeric_limits<std::uint32_t>::max();
   std::uint32_t inline_bytes = 256;
   /// Credits see to it that a receive is always posted. With 0, a link fails if one is not.
@@ -29,7 +31,7 @@ struct ib_shape {
     return ring_header + ((payload + ring_header - 1) / ring_header * ring_header);
   }
   std::size_t longest_footprint() const noexcept { return footprint(std::max<std::size_t>(largest_message, slot)); }
-  std::size_t ring() const noexcept { return 4 * longest_footprint(); }
+  std::size_t ring() const noexcept { return ring_messages * longest_footprint(); }
 
   /// Where the message after one at `position` starts. Positions count on over laps, and a lap ends where the largest
   /// message would no longer fit, so both ends know the place of a message before its size.

@@ -41,6 +41,15 @@ std::string examine_port(ib_port& port, const options& settings) {
 
 }  // namespace
 
+std::uint64_t ib_port::bits_per_second() const noexcept {
+  // Each has one bit set, whose position is the index here.
+  constexpr std::array<std::uint64_t, 5> lanes{1, 4, 8, 12, 2};
+  constexpr std::array<std::uint64_t, 8> lane_megabits{2'500, 5'000, 10'000, 10'000, 14'000, 25'000, 50'000, 100'000};
+  const std::size_t width = std::countr_zero(attributes.active_width);
+  const std::size_t speed = std::countr_zero(attributes.active_speed);
+  return width < lanes.size() && speed < lane_megabits.size() ? lanes[width] * lane_megabits[speed] * 1'000'000 : 0;
+}
+
 std::string ib_port::addressing() const {
   if (!is_roce()) return fmt::format("InfiniBand, LID {}", attributes.lid);
   std::array<char, INET6_ADDRSTRLEN> text{};

@@ -20,6 +20,8 @@ struct ib_port {
   ibv_gid_entry gid{};
 
   bool is_roce() const noexcept { return attributes.link_layer == IBV_LINK_LAYER_ETHERNET; }
+  /// 0 if the port states a speed that is newer than this code.
+  std::uint64_t bits_per_second() const noexcept;
   /// `RoCE v2, GID 1 (::ffff:192.0.2.1)`, or `InfiniBand, LID 7`.
   std::string addressing() const;
 };

@@ -2,9 +2,14 @@
 
 #include <rondo/options.hpp>
 
+#include "net/link/shared_path.hpp"
+#include "runtime/os/descriptor.hpp"
+
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 
 namespace rondo::detail {
@@ -44,6 +49,13 @@ struct wakeup {
   int writable = -1;
 };
 
+/// What a link has learnt of its path. Any thread may read it, also after the link has ended. 0 means not known.
+struct link_gauges {
+  std::atomic<int> streams = 1;
+  std::atomic<std::chrono::microseconds> round_trip{};
+  std::atomic<std::uint64_t> bytes_per_second = 0;
+};
+
 /// An ordered, two-way stream of messages between two ranks, with its own flow control.
 ///
 /// No call blocks. A link is not thread-safe. Once the peer is gone, a call that could never succeed throws
@@ -59,6 +71,16 @@ class link {
   virtual transport kind() const noexcept = 0;
   /// For people: what it runs on, if there is more to say than its kind.
   virtual std::string describe() const { return {}; }
+  /// Null if it measures nothing.
+  virtual std::shared_ptr<const link_gauges> gauges() const { return nullptr; }
+
+  /// At both ends of a link between hosts, before it is used.
+  virtual void set_path(const std::shared_ptr<shared_path>& /*path*/) {}
+  /// Lets the end that dialled a link ask for more connections, if it can use any. It calls `dial` with a number for
+  /// each, from 1 up, and gets it through `add_stream`, or never. They are dealt to `cards` cards in turn.
+  virtual void allow_streams(int /*cards*/, const std::function<void(int number)>& /*dial*/) {}
+  /// At both ends. It may drop the connection, which does no harm.
+  virtual void add_stream(int /*number*/, descriptor /*connection*/) {}
 
   /// Accepts a message, or returns false if there is no room. The payload must stay as it is until the send completes.
   virtual bool try_send(const label& head, std::span<const std::byte> payload, lending mode) = 0;

@@ -47,7 +47,10 @@ class link_factory {
 /// The obstacle to a transport that needs a Unix socket.
 inline std::optional<failure> unless_on_one_host(const member& self, const member& peer) {
   if (peer.host_key == self.host_key) return std::nullopt;
-  return failure{{}, "the peer is on another host, or in another network namespace"};
+  return failure{{},
+                 peer.machine == self.machine && !self.site.empty() && peer.site != self.site
+                     ? "the peer has another RONDO_SITE"
+                     : "the peer is on another host, or in another network namespace"};
 }
 
 }  // namespace rondo::detail

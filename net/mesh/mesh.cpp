@@ -1,6 +1,8 @@
 #include "net/mesh/mesh.hpp"
 
+#include "net/socket/take_descriptor.hpp"
 #include "runtime/errors/raise.hpp"
+#include "runtime/settings/validate.hpp"
 
 #include <boost/asio/dispatch.hpp>
 #include <boost/asio/post.hpp>
@@ -84,15 +86,55 @@ asio::awaitable<void> mesh::dial_by(link_id id, link_factory& way, std::string r
     if (stages_[id] == stage::asked) stages_[id] = stage::dialling;
     co_return;
   }
+  const route first{connection.remote_address(), connection.local_address().with_port(0)};
   std::unique_ptr<link> opened = co_await prepared.set_up(std::move(connection));
   stages_[id] = stage::open;
+  if (prepared.over == socket_type::net_socket) allow_streams(id, *opened, first);
   hand_over(id, std::move(opened), std::move(reason));
+}
+
+void mesh::allow_streams(link_id id, link& opened, const route& first) {
+  const member& peer = job_->members[id.peer];
+  if (peer.host_key == board_->self().host_key) return;
+  const std::vector<route> cards = board_->routes().cards_to(peer, first);
+  // The link asks from its user's thread, and keeps nothing alive.
+  opened.allow_streams(static_cast<int>(cards.size()), [weak = weak_from_this(), id, cards](int number) {
+    const std::shared_ptr<mesh> self = weak.lock();
+    if (!self) return;
+    std::vector<route> ways{cards[number % cards.size()]};
+    if (ways[0] != cards[0]) ways.push_back(cards[0]);
+    asio::post(self->board_->strand(), [self, id, number, ways = std::move(ways)] {
+      if (self->client_) self->tasks_.spawn(dial_stream(self, id, number, ways));
+    });
+  });
+}
+
+// The link goes on without a stream that cannot be had.
+asio::awaitable<void> mesh::dial_stream(std::shared_ptr<mesh> self, link_id id, int number, std::vector<route> ways) {
+  switchboard& board = *self->board_;
+  const link_request request{self->rank_, id.lane, transport::tcp, {}, static_cast<std::uint8_t>(number)};
+  for (const route& way : ways) {
+    try {
+      const time_point deadline =
+          &way == &ways.back() ? never : later_by(clock::now(), board.settings().unreachable_timeout);
+      socket connection = co_await board.dial_over(way, self->job_->members[id.peer].id, self->job_->group, deadline);
+      co_await send_message(connection, request);
+      board.log().debug("stream {} to rank {} goes from {} to {}", number, id.peer,
+                        connection.local_address().to_string(), way.target.to_string());
+      co_return self->hand_over_stream(id, number, std::move(connection));
+    } catch (const error& trouble) {
+      if (trouble.code() == errc::cancelled) throw;
+      board.log().info("stream {} to rank {} could not be opened: {}", number, id.peer, trouble.what());
+    }
+  }
 }
 
 // Null for a request that no rank of this job would make.
 link_factory* mesh::factory_for(const link_request& request) const {
-  if (request.rank < 0 || request.rank >= job_->size() || request.rank == rank_ || request.lane > lane::control)
+  if (request.rank < 0 || request.rank >= job_->size() || request.rank == rank_ || request.lane > lane::control ||
+      request.stream >= max_streams) {
     return nullptr;
+  }
   const auto& ways = ways_.for_lane(request.lane);
   const auto found = std::ranges::find(ways, request.kind, &link_factory::kind);
   return found == ways.end() ? nullptr : found->get();
@@ -104,8 +146,9 @@ asio::awaitable<void> mesh::answer(std::shared_ptr<mesh> self, socket caller) {
   link_factory* const way = self->factory_for(request);
   if (way == nullptr || !self->client_) co_return;
   const link_id id{request.rank, request.lane};
+  if (request.stream != 0) co_return self->hand_over_stream(id, request.stream, std::move(caller));
   const member& peer = self->job_->members[id.peer];
-  self->board_->note_caller(peer, caller.remote_address());
+  self->board_->routes().note_caller(peer, caller.remote_address());
   stage& state = self->stages_.try_emplace(id, stage::dialling).first->second;
   const bool accepted = state == stage::dialling || (state == stage::asked && id.peer > self->rank_);
   if (!accepted) co_return co_await send_message(caller, accepted);
@@ -126,12 +169,19 @@ asio::awaitable<void> mesh::answer(std::shared_ptr<mesh> self, socket caller) {
   }
 }
 
-// The client may stop the mesh, so these two hold a reference of their own.
+// The client may stop the mesh, so these three hold a reference of their own.
 void mesh::hand_over(link_id id, std::unique_ptr<link> opened, std::string reason) const {
+  const member& peer = job_->members[id.peer];
+  if (peer.host_key != board_->self().host_key) opened->set_path(ways_.path_between(job_->members[rank_], peer));
   if (const std::string path = opened->describe(); !path.empty()) reason += "; on " + path;
   if (carries_data(id.lane))
     board_->log().info("rank {} is reached by {} ({})", id.peer, to_string(opened->kind()), reason);
   if (const std::shared_ptr<client> owner = client_) owner->link_opened(id, std::move(opened), std::move(reason));
+}
+
+void mesh::hand_over_stream(link_id id, int number, socket connection) const {
+  if (const std::shared_ptr<client> owner = client_)
+    owner->stream_opened(id, number, take_descriptor(std::move(connection)));
 }
 
 void mesh::report(link_id id, const failure& cause) const {

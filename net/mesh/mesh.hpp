@@ -11,8 +11,10 @@ struct link_request {
   detail::lane lane = lane::collective;
   transport kind = transport::tcp;
   std::string reason;
+  /// If not 0, the connection is this further stream of a link that is open, and gets no answer.
+  std::uint8_t stream = 0;
 
-  static void fields(auto& self, auto& wire) { wire(self.rank, self.lane, self.kind, self.reason); }
+  static void fields(auto& self, auto& wire) { wire(self.rank, self.lane, self.kind, self.reason, self.stream); }
 };
 
 /// Opens the links of one communicator, when either end first wants one, over the best transport that works.
@@ -26,6 +28,8 @@ class mesh : public std::enable_shared_from_this<mesh> {
     /// `reason` says why it has this transport.
     virtual void link_opened(link_id id, std::unique_ptr<link> opened, std::string reason) = 0;
     virtual void link_failed(link_id id, const failure& cause) = 0;
+    /// For `link::add_stream`.
+    virtual void stream_opened(link_id id, int number, descriptor connection) = 0;
     virtual void stopped() = 0;
 
    protected:
@@ -48,6 +52,9 @@ class mesh : public std::enable_shared_from_this<mesh> {
   static asio::awaitable<void> answer(std::shared_ptr<mesh> self, socket caller);
   asio::awaitable<void> dial_best(link_id id);
   asio::awaitable<void> dial_by(link_id id, link_factory& way, std::string reason);
+  void allow_streams(link_id id, link& opened, const route& first);
+  static asio::awaitable<void> dial_stream(std::shared_ptr<mesh> self, link_id id, int number, std::vector<route> ways);
+  void hand_over_stream(link_id id, int number, socket connection) const;
   link_factory* factory_for(const link_request& request) const;
   void hand_over(link_id id, std::unique_ptr<link> opened, std::string reason) const;
   void report(link_id id, const failure& cause) const;

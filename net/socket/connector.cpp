@@ -2,6 +2,7 @@
 
 #include "runtime/errors/raise.hpp"
 
+#include <netinet/in.h>
 #include <poll.h>
 
 #include <algorithm>
@@ -29,6 +30,14 @@ bool undo_self_connection(int number) {
   const linger reset{.l_onoff = 1, .l_linger = 0};
   ::setsockopt(number, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
   return true;
+}
+
+// The port is drawn only by the connect, which can share one among connections to different places.
+bool leave_from(int number, const address& source) {
+  if (source.empty()) return true;
+  const int on = 1;
+  ::setsockopt(number, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &on, sizeof on);
+  return ::bind(number, source.data(), source.size()) == 0;
 }
 
 }  // namespace
@@ -65,6 +74,7 @@ void connector::dial(time_point now) {
   stream_ = open_stream(remote_);
   allow_address_reuse(stream_.get());  // The port that it draws may be one that a listener is about to ask for.
   state_.apply(socket_event::dial);
+  if (!leave_from(stream_.get(), settings_.source)) return retry_after(errno, now);
   if (::connect(stream_.get(), remote_.data(), remote_.size()) != 0 && errno != EINPROGRESS && errno != EINTR) {
     retry_after(errno, now);
   }

@@ -9,8 +9,9 @@ namespace rondo::detail {
 
 inline constexpr auto transport_names = std::to_array<std::string_view>({"shm", "ib", "tcp"});
 
-inline constexpr auto algorithm_names = std::to_array<std::string_view>(
-    {"auto", "ring", "recursive_doubling", "halving_doubling", "tree", "one_shot", "two_shot", "two_level"});
+inline constexpr auto algorithm_names =
+    std::to_array<std::string_view>({"auto", "ring", "recursive_doubling", "halving_doubling", "tree", "one_shot",
+                                     "two_shot", "two_level", "hierarchical", "bruck"});
 
 inline constexpr auto launcher_names = std::to_array<std::string_view>({"none", "torchrun", "pmix", "pmi", "slurm"});
 

@@ -4,6 +4,8 @@
 #include "runtime/settings/names.hpp"
 #include "runtime/settings/read.hpp"
 
+#include <fmt/core.h>
+
 #include <span>
 
 namespace rondo {
@@ -15,7 +17,21 @@ std::string_view spelling_of(Enum value, std::span<const std::string_view> names
   return index < names.size() ? names[index] : "unknown";
 }
 
+// In the largest unit that loses nothing.
+std::string text_of(const network_path& path) {
+  const auto microseconds = path.round_trip.count();
+  const bool is_gigabits = path.bits_per_second >= 1'000'000'000;
+  return fmt::format("{}{},{}{}bit/s", microseconds % 1000 == 0 ? microseconds / 1000 : microseconds,
+                     microseconds % 1000 == 0 ? "ms" : "us",
+                     static_cast<double>(path.bits_per_second) / (is_gigabits ? 1e9 : 1e6), is_gigabits ? 'G' : 'M');
+}
+
 }  // namespace
+
+std::string to_string(const network_model& value) {
+  return text_of(value.within_site) +
+         (value.between_sites == value.within_site ? "" : "," + text_of(value.between_sites));
+}
 
 std::string_view to_string(transport value) noexcept { return spelling_of(value, detail::transport_names); }
 std::string_view to_string(algorithm value) noexcept { return spelling_of(value, detail::algorithm_names); }

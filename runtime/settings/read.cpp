@@ -66,6 +66,9 @@ options read_options(const environment& source, options settings) {
   reader.read(settings.socket_family, parse_family, "RONDO_SOCKET_FAMILY", "NCCL_SOCKET_FAMILY");
   reader.read(settings.port, parse_port_range, "RONDO_PORT");
   reader.read(settings.advertise, trimmed, "RONDO_ADVERTISE");
+  reader.read(settings.streams, parse_streams, "RONDO_STREAMS");
+  reader.read(settings.site, trimmed, "RONDO_SITE");
+  reader.read(settings.network, parse_network, "RONDO_NETWORK");
   reader.read(settings.ib_hca, adapters, "RONDO_IB_HCA", "NCCL_IB_HCA");
   reader.read(settings.ib_gid_index, from_to(-1, 255), "RONDO_IB_GID_INDEX", "NCCL_IB_GID_INDEX");
   reader.read(settings.ib_tc, zero_to(255), "RONDO_IB_TC", "NCCL_IB_TC");

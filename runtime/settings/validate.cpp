@@ -20,6 +20,14 @@ void validate_range(std::string_view field, int value, int least, int greatest) 
 
 }  // namespace
 
+bool is_within_limits(const network_model& network) noexcept {
+  const auto fits = [](const network_path& path) {
+    return path.round_trip.count() >= 1 && path.round_trip <= max_round_trip &&
+           path.bits_per_second >= min_bits_per_second && path.bits_per_second <= max_bits_per_second;
+  };
+  return fits(network.within_site) && fits(network.between_sites);
+}
+
 void validate(const options& settings) {
   if (settings.size < 1 || settings.size > max_ranks) {
     raise(errc::invalid_setting, "options.size is {}, but a job has from 1 to {} ranks", settings.size, max_ranks);
@@ -33,6 +41,16 @@ void validate(const options& settings) {
   validate_timeout("unreachable_timeout", settings.unreachable_timeout);
   if (settings.spin && (settings.spin->count() < 0 || *settings.spin > max_timeout)) {
     raise(errc::invalid_setting, "options.spin is {} us, but must be from 0 to 100 years", settings.spin->count());
+  }
+  validate_range("streams", settings.streams, 0, max_streams);
+  if (settings.site.size() > longest_site_name) {
+    raise(errc::invalid_setting, "options.site (RONDO_SITE) has {} bytes, and may have {}", settings.site.size(),
+          longest_site_name);
+  }
+  if (settings.network && !is_within_limits(*settings.network)) {
+    raise(errc::invalid_setting,
+          "options.network is {}, but round trips are from 1 us to 10 s, and rates from 1 Mbit/s to 100 Tbit/s",
+          to_string(*settings.network));
   }
   adapter_filter::parse({"options.ib_hca", settings.ib_hca});
   validate_range("ib_gid_index", settings.ib_gid_index, -1, 255);

@@ -46,14 +46,22 @@ std::optional<Integer> whole_number_in(std::string_view text) {
 
 using fractional_milliseconds = std::chrono::duration<double, std::milli>;
 
-fractional_milliseconds parse_duration(const variable& setting, std::array<std::string_view, 2> likely_units,
-                                       std::string_view expected) {
+std::vector<std::string_view> split_at_commas(std::string_view text) {
+  std::vector<std::string_view> parts;
+  for (std::size_t start = 0; start <= text.size(); start += parts.back().size() + 1)
+    parts.push_back(text.substr(start, text.find(',', start) - start));
+  return parts;
+}
+
+// `text` is the setting's value, or a part of it.
+fractional_milliseconds parse_duration(const variable& setting, std::string_view text,
+                                       std::array<std::string_view, 2> likely_units, std::string_view expected) {
   // The micro sign and the Greek letter look the same.
   static constexpr auto units =
       std::to_array<std::string_view>({"us", "\u00b5s", "\u03bcs", "ms", "s", "m", "min", "h", "d"});
   static constexpr std::array unit_milliseconds{1e-3, 1e-3, 1e-3, 1.0, 1e3, 60e3, 60e3, 3600e3, 86400e3};
 
-  const std::string_view text = without_blanks(setting.value);
+  text = without_blanks(text);
   double number = 0;
   const auto [end, problem] = std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed);
   const bool has_number = problem == std::errc() && std::isfinite(number);
@@ -65,6 +73,29 @@ fractional_milliseconds parse_duration(const variable& setting, std::array<std::
   const auto unit = position_of_word({end, text.end()}, units);
   if (!has_number || !unit) reject_setting(setting, fmt::format("expected {}", expected));
   return fractional_milliseconds(number * unit_milliseconds.at(*unit));
+}
+
+// `Gb` and `GB` differ by a factor of 8 and are often confused, so only spellings that say "bit" are taken.
+std::optional<double> bits_per_second_in(std::string_view text) {
+  static constexpr auto units =
+      std::to_array<std::string_view>({"mbit/s", "mbit", "mbps", "gbit/s", "gbit", "gbps", "tbit/s", "tbit", "tbps"});
+  text = without_blanks(text);
+  double number = 0;
+  const auto [end, problem] = std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed);
+  const auto unit = position_of_word({end, text.end()}, units);
+  if (problem != std::errc() || !std::isfinite(number) || !unit) return std::nullopt;
+  return number * std::array{1e6, 1e9, 1e12}.at(*unit / 3);
+}
+
+network_path parse_path(const variable& setting, std::string_view round_trip, std::string_view rate) {
+  const fractional_milliseconds time = parse_duration(setting, round_trip, {"ms", "us"}, "a round trip such as 20ms");
+  if (time < std::chrono::microseconds(1) || time > max_round_trip)
+    reject_setting(setting, "expected a round trip from 1 us to 10 s");
+  const std::optional<double> bits = bits_per_second_in(rate);
+  if (!bits) reject_setting(setting, "expected a rate in bits, such as 500Mbit/s or 2.5Gbit/s");
+  if (*bits < double{min_bits_per_second} || *bits > double{max_bits_per_second})
+    reject_setting(setting, "expected a rate from 1 Mbit/s to 100 Tbit/s");
+  return {std::chrono::round<std::chrono::microseconds>(time), static_cast<std::uint64_t>(std::llround(*bits))};
 }
 
 }  // namespace
@@ -93,7 +124,7 @@ bool parse_boolean(const variable& setting) {
 
 std::chrono::milliseconds parse_timeout(const variable& setting) {
   const fractional_milliseconds time =
-      parse_duration(setting, {"s", "ms"}, "a positive duration, such as 500ms, 30s, 5min, 1.5h or 2d");
+      parse_duration(setting, setting.value, {"s", "ms"}, "a positive duration, such as 500ms, 30s, 5min, 1.5h or 2d");
   if (time.count() < 1 || time > max_timeout) reject_setting(setting, "expected a duration from 1 ms to 100 years");
   return std::chrono::milliseconds(std::llround(time.count()));
 }
@@ -103,9 +134,24 @@ std::optional<std::chrono::microseconds> parse_spin(const variable& setting) {
   if (word == "auto") return std::nullopt;
   if (word == "0") return std::chrono::microseconds::zero();
   const fractional_milliseconds time =
-      parse_duration(setting, {"us", "ms"}, "auto, 0, or a duration such as 50us or 2ms");
+      parse_duration(setting, setting.value, {"us", "ms"}, "auto, 0, or a duration such as 50us or 2ms");
   if (time.count() < 0 || time > max_timeout) reject_setting(setting, "expected a duration from 0 to 100 years");
   return std::chrono::round<std::chrono::microseconds>(time);
+}
+
+int parse_streams(const variable& setting) {
+  if (canonical_word(setting.value) == "auto") return 0;
+  const std::optional<int> count = whole_number_in<int>(setting.value);
+  if (count && *count >= 1 && *count <= max_streams) return *count;
+  reject_setting(setting, fmt::format("expected auto, or a whole number from 1 to {}", max_streams));
+}
+
+network_model parse_network(const variable& setting) {
+  const std::vector<std::string_view> parts = split_at_commas(setting.value);
+  if (parts.size() == 2) return {parse_path(setting, parts[0], parts[1])};
+  if (parts.size() == 4) return {parse_path(setting, parts[0], parts[1]), parse_path(setting, parts[2], parts[3])};
+  reject_setting(setting,
+                 "expected a round trip and a rate, as in 200us,10Gbit/s, and perhaps two more for between sites");
 }
 
 port_range parse_port_range(const variable& setting) {
@@ -119,9 +165,8 @@ port_range parse_port_range(const variable& setting) {
 
 std::vector<transport> parse_transports(const variable& setting) {
   std::vector<transport> transports;
-  for (std::size_t start = 0; start <= setting.value.size();) {
-    const std::size_t end = std::min(setting.value.find(',', start), setting.value.size());
-    const auto position = position_of_word(setting.value.substr(start, end - start), transport_names);
+  for (const std::string_view name : split_at_commas(setting.value)) {
+    const auto position = position_of_word(name, transport_names);
     if (!position) {
       reject_setting(setting,
                      fmt::format("expected some of {}, separated by commas", fmt::join(transport_names, ", ")));
@@ -130,7 +175,6 @@ std::vector<transport> parse_transports(const variable& setting) {
     if (std::ranges::count(transports, next) > 0)
       reject_setting(setting, fmt::format("{} is listed twice", to_string(next)));
     transports.push_back(next);
-    start = end + 1;
   }
   return transports;
 }

@@ -21,17 +21,16 @@ topology even_hosts(int hosts, int each) {
 }
 
 std::vector<plan> plans_for(algorithm method, std::span<const problem> shapes, const topology& layout,
-                            std::uint64_t chunk) {
+                            const pacing& pace) {
   std::vector<plan> plans;
   plans.reserve(shapes.size());
-  for (int rank = 0; rank < layout.size(); ++rank)
-    plans.push_back(make_plan(method, shapes[rank], layout, rank, chunk));
+  for (int rank = 0; rank < layout.size(); ++rank) plans.push_back(make_plan(method, shapes[rank], layout, rank, pace));
   return plans;
 }
 
 plan_figures check_all_reduce(algorithm method, const topology& layout, std::uint64_t count, std::uint64_t chunk) {
   const std::vector<problem> shapes(layout.size(), {.count = count});
-  return check_plans(shapes, plans_for(method, shapes, layout, chunk), layout);
+  return check_plans(shapes, plans_for(method, shapes, layout, {chunk}), layout);
 }
 
 void prove(algorithm method, collective kind, int size, std::uint64_t seed) {
@@ -41,8 +40,13 @@ void prove(algorithm method, collective kind, int size, std::uint64_t seed) {
   const bool cut_among_ranks =
       method != algorithm::one_shot && (kind == collective::all_reduce || kind == collective::reduce);
   const std::vector<problem> shapes = random_problems(random, kind, size, chunk * 7 * (cut_among_ranks ? size : 1));
+  // Only one-shot is given blocks whose sizes other ranks do not know.
+  if (method != algorithm::one_shot && !shapes[0].output_counts.empty()) return;
+  pacing pace{chunk, mixes_links(method, kind) ? chunk : 1 + random.below(chunk),
+              random.one_in(2) ? 0 : random.below(14 * chunk)};
+  pace.in_flight_within_site = random.below(pace.in_flight + 1);
   BOOST_TEST_CONTEXT(to_string(method) << ' ' << to_string(kind) << " on " << size << " ranks, seed " << seed) {
-    const plan_figures figures = check_plans(shapes, plans_for(method, shapes, layout, chunk), layout);
+    const plan_figures figures = check_plans(shapes, plans_for(method, shapes, layout, pace), layout);
     BOOST_TEST((figures.in_rank_order || !folds_in_rank_order(method)));
   }
 }
@@ -63,6 +67,7 @@ BOOST_AUTO_TEST_CASE(every_all_reduce_is_proved_for_large_jobs) {
   if (is_sanitized) return skip("large jobs take minutes under a sanitizer, and run no other code");
   for (const auto& [hosts, each] : {std::pair(25, 4), std::pair(257, 1), std::pair(128, 8)}) {
     for (const algorithm method : all_algorithms) {
+      if (!implements(method, collective::all_reduce)) continue;
       // One-shot sends N whole buffers a rank, so it gets a short one.
       const std::uint64_t count = method == algorithm::one_shot ? 2 : hosts * each;
       const plan_figures figures = check_all_reduce(method, even_hosts(hosts, each), count, count);
@@ -93,15 +98,81 @@ BOOST_AUTO_TEST_CASE(rings_and_two_level_spare_the_network) {
   BOOST_TEST(check_all_reduce(algorithm::two_level, uneven, 64, 4).elements_off_host == 64U);
 }
 
+plan_figures check(algorithm method, const problem& shape, const topology& layout, const pacing& pace) {
+  const std::vector<problem> shapes(layout.size(), shape);
+  return check_plans(shapes, plans_for(method, shapes, layout, pace), layout);
+}
+
+BOOST_AUTO_TEST_CASE(no_more_leaves_a_site_than_must) {
+  using enum collective;
+  // Seven ranks: on three hosts at one site, and on two at the other.
+  const topology layout(std::vector<std::uint64_t>{0, 3, 1, 4, 2, 0, 3},
+                        std::vector<std::uint64_t>{0, 1, 0, 1, 0, 0, 1});
+  for (const std::uint64_t in_flight : {0, 64}) {
+    const auto crossing = [&](collective kind, int root = 0) {
+      return check(algorithm::hierarchical, {.kind = kind, .count = 360, .root = root}, layout, {4, 2, in_flight})
+          .elements_off_site;
+    };
+    BOOST_TEST(crossing(all_reduce) == 360U);
+    BOOST_TEST(crossing(broadcast, 3) == 360U);
+    BOOST_TEST(crossing(collective::reduce, 4) == 360U);
+    BOOST_TEST(crossing(all_gather) == 4U * 360);
+    BOOST_TEST(crossing(reduce_scatter) == 4U * 360);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(all_ranks_of_a_host_share_the_crossing) {
+  using enum collective;
+  for (const collective kind : {all_reduce, broadcast, collective::reduce, all_gather, reduce_scatter}) {
+    const plan_figures figures = check(algorithm::hierarchical, {.kind = kind, .count = 128}, even_hosts(2, 8), {4});
+    const bool has_blocks = kind == all_gather || kind == reduce_scatter;
+    BOOST_TEST(figures.elements_off_host == (has_blocks ? 8U : 1U) * 128);
+    BOOST_TEST(figures.elements_off_host_from_a_rank == figures.elements_off_host / 8);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(bruck_takes_log_n_steps_and_messages) {
+  for (const unsigned size : {2, 3, 5, 8, 13, 33, 100}) {
+    for (const collective kind : {collective::all_gather, collective::reduce_scatter, collective::all_to_all}) {
+      const plan_figures figures =
+          check(algorithm::bruck, {.kind = kind, .count = 2}, even_hosts(static_cast<int>(size), 1), {1024});
+      BOOST_TEST(figures.steps <= std::bit_width(size - 1));
+      BOOST_TEST(figures.messages == std::bit_width(size - 1));
+      BOOST_TEST((kind == collective::all_to_all || figures.elements == 2 * (size - 1)));
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(what_is_in_flight_follows_the_path_up_to_a_cap) {
+  using namespace std::chrono_literals;
+  const auto pace = [](int each, network_path path) { return pacing_of({even_hosts(2, each), true, false, {path}}); };
+  BOOST_TEST(pace(1, {50ms, 1'000'000'000}).in_flight == 12'500'000U);
+  BOOST_TEST(pace(1, {200ms, 100'000'000'000}).in_flight == most_in_flight);
+  BOOST_TEST(pace(64, {50us, 100'000'000'000}).chunk == pace(1, {50us, 100'000'000'000}).chunk);
+  BOOST_TEST(pacing_of({even_hosts(1, 4)}).in_flight == 0U);
+}
+
+BOOST_AUTO_TEST_CASE(scratch_does_not_grow_with_the_hosts) {
+  const pacing pace{64, 64, 64 << 10};
+  for (const algorithm method : {algorithm::ring, algorithm::hierarchical}) {
+    for (const int hosts : {8, 64}) {
+      const plan made =
+          make_plan(method, {.kind = collective::reduce_scatter, .count = 1UL << 30U}, even_hosts(hosts, 8), 1, pace);
+      BOOST_TEST(made.scratch * made.scratch_rounds <= 4 * pace.in_flight);
+    }
+  }
+}
+
 BOOST_AUTO_TEST_CASE(plans_and_scratch_do_not_grow_with_the_buffer) {
   const topology layout = even_hosts(2, 4);
+  const pacing pace{1024, 1024, 64 << 10};
   for (const algorithm method : all_algorithms) {
     for (const collective kind : all_collectives) {
       if (!implements(method, kind)) continue;
-      const plan small = make_plan(method, {.kind = kind, .count = 1UL << 24U}, layout, 1, 1024);
-      const plan large = make_plan(method, {.kind = kind, .count = 1UL << 40U}, layout, 1, 1024);
+      const plan small = make_plan(method, {.kind = kind, .count = 1UL << 24U}, layout, 1, pace);
+      const plan large = make_plan(method, {.kind = kind, .count = 1UL << 40U}, layout, 1, pace);
       BOOST_TEST(small.steps.size() == large.steps.size());
-      BOOST_TEST(small.scratch * small.window == large.scratch * large.window);
+      BOOST_TEST(small.scratch * small.scratch_rounds == large.scratch * large.scratch_rounds);
     }
   }
 }
@@ -110,7 +181,7 @@ BOOST_AUTO_TEST_CASE(the_checker_catches_broken_plans) {
   const topology layout = even_hosts(2, 1);
   const std::vector<problem> shapes(2, {.count = 4, .in_place = true});
   const auto verdict = [&](auto damage) -> std::string {
-    std::vector<plan> plans = plans_for(algorithm::one_shot, shapes, layout, 2);
+    std::vector<plan> plans = plans_for(algorithm::one_shot, shapes, layout, {2});
     damage(plans);
     try {
       check_plans(shapes, plans, layout);

@@ -63,6 +63,53 @@ BOOST_FIXTURE_TEST_CASE(a_rank_may_start_before_the_root_and_join_again_at_once,
   BOOST_TEST(log.empty());
 }
 
+BOOST_FIXTURE_TEST_CASE(sites_and_the_network_outlast_a_split_and_a_recovery, applicants) {
+  const network_model given{{200us, 3'000'000'000}, {20ms, 500'000'000}};
+  std::vector<future<communicator>> pending;
+  const auto await_all = [&] {
+    std::vector<communicator> ranks;
+    for (future<communicator>& each : std::exchange(pending, {})) ranks.push_back(await(each));
+    for (const communicator& comm : ranks) BOOST_TEST((comm.stats().network == given));
+    return ranks;
+  };
+  const auto sites_of = [](const communicator& comm) {
+    std::string names;
+    for (const peer_stats& each : comm.stats().peers) names += each.site;
+    return names;
+  };
+  for (int rank = 0; rank < 4; ++rank) {
+    options chosen = settings(rank, 4);
+    chosen.transports = {transport::shm, transport::tcp};
+    chosen.site = rank % 2 == 0 ? "a" : "b";
+    chosen.network = given;
+    pending.push_back(join(chosen));
+  }
+  std::vector<communicator> all = await_all();
+  BOOST_TEST(sites_of(all[3]) == "abab");
+  for (communicator& comm : all) pending.push_back(comm.async_split(comm.rank() / 3, -comm.rank()));
+  std::vector<communicator> parts = await_all();
+  BOOST_TEST(sites_of(parts[0]) == "aba");
+  BOOST_TEST(sites_of(parts[3]) == "b");
+  for (communicator& comm : all) {
+    comm.abort("to recover");
+    pending.push_back(comm.async_recover());
+  }
+  BOOST_TEST(sites_of(await_all()[1]) == "abab");
+}
+
+BOOST_AUTO_TEST_CASE(ranks_must_agree_on_what_they_say_of_the_network) {
+  const auto check = [](const std::function<void(options&)>& change, const std::string& words) {
+    applicants job;
+    options odd = job.settings(1, 2);
+    change(odd);
+    std::array ranks{job.join(0, 2), job.join(odd)};
+    for (future<communicator>& each : ranks) job.expect(each, errc::mismatch, {words});
+  };
+  check([](options& odd) { odd.site = "a"; }, "RONDO_SITE");
+  check([](options& odd) { odd.network.emplace(); }, "50us,10Gbit/s");
+  check([](options& odd) { odd.streams = 4; }, "RONDO_STREAMS=4");
+}
+
 BOOST_AUTO_TEST_CASE(a_rank_may_start_before_the_roots_name_resolves) {
   in_network_namespace([] {
     cover_file("/etc/hosts", "127.0.0.1 localhost\n");

@@ -23,6 +23,8 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
       {"--link-request", link_requests},
       {"--recovery", recovery_messages},
       {"--stream", stream_messages},
+      {"--striped", striped_messages},
+      {"--probe", probe_results},
       {"--control", control_messages},
       {"--point-to-point", point_to_point_messages},
       {"--collective", collective_messages},

@@ -19,6 +19,8 @@ void admission_replies(std::string_view input);
 void link_requests(std::string_view input);
 void recovery_messages(std::string_view input);
 void stream_messages(std::string_view input);
+void striped_messages(std::string_view input);
+void probe_results(std::string_view input);
 void control_messages(std::string_view input);
 void point_to_point_messages(std::string_view input);
 void collective_messages(std::string_view input);

@@ -9,6 +9,7 @@
 #include "runtime/os/cpu_quota.hpp"
 #include "runtime/settings/read.hpp"
 #include "runtime/settings/validate.hpp"
+#include "runtime/settings/values.hpp"
 #include "test/fuzz/targets.hpp"
 #include "test/support/scratch_folder.hpp"
 
@@ -44,7 +45,8 @@ void settings(std::string_view input) {
                                     "RONDO_LOG",           "MASTER_ADDR",     "RANK",
                                     "WORLD_SIZE",          "PMI_RANK",        "PMI_SIZE",
                                     "SLURM_STEP_ID",       "SLURM_PROCID",    "SLURM_NTASKS",
-                                    "RONDO_SPIN"};
+                                    "RONDO_SPIN",          "RONDO_STREAMS",   "RONDO_SITE",
+                                    "RONDO_NETWORK"};
   environment source;
   while (!input.empty()) {
     const std::string_view line = take_until(input, '\n');
@@ -56,7 +58,11 @@ void settings(std::string_view input) {
   }
   options quiet;
   quiet.log_sink = [](log_level, std::string_view) {};
-  validate(read_options(source, quiet));
+  const options read = read_options(source, quiet);
+  validate(read);
+  if (!read.network) return;
+  require(parse_network({"RONDO_NETWORK", to_string(*read.network)}) == *read.network,
+          "a network does not survive being printed");
 }
 
 void control_groups(std::string_view input) {

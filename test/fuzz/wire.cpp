@@ -5,9 +5,12 @@
 #include "collectives/recovery/agreement.hpp"
 #include "net/bootstrap/application.hpp"
 #include "net/bootstrap/lobby.hpp"
+#include "net/bootstrap/path_classes.hpp"
 #include "net/mesh/mesh.hpp"
 #include "net/socket/handshake.hpp"
 #include "net/tcp/stream_link.hpp"
+#include "net/tcp/striped_link.hpp"
+#include "runtime/settings/validate.hpp"
 #include "test/fuzz/targets.hpp"
 
 #include <algorithm>
@@ -163,6 +166,30 @@ void stream_messages(std::string_view input) {
       stream.release();
     }
   }
+}
+
+// Each piece is a byte that picks one of four connections, a byte for its size, and its bytes. Size 0 ends it.
+void striped_messages(std::string_view input) {
+  std::array pairs{connected_pair(), connected_pair(), connected_pair(), connected_pair()};
+  striped_link stripes(std::move(pairs[0][0]), 0);
+  for (int number = 1; number < 4; ++number) stripes.add_stream(number, std::move(pairs.at(number)[0]));
+  stripes.allow_streams(2,
+                        [](int number) { require(number > 0 && number < max_streams, "it dials too many streams"); });
+  while (input.size() >= 2) {
+    const int far = pairs.at(static_cast<unsigned char>(input[0]) % 4)[1].get();
+    const std::string_view piece = input.substr(2, static_cast<unsigned char>(input[1]));
+    input.remove_prefix(2 + piece.size());
+    if (piece.empty()) ::shutdown(far, SHUT_WR);
+    ::send(far, piece.data(), piece.size(), MSG_NOSIGNAL);
+    while (stripes.peek() != nullptr && stripes.borrow() != nullptr) stripes.release();
+    stripes.prepare_sleep();
+  }
+}
+
+void probe_results(std::string_view input) {
+  const auto measured = decode<probe_result>(bytes_of(input));
+  require(is_within_limits({classify(measured, true), classify(measured, false)}),
+          "a measurement gives no usable model");
 }
 
 void control_messages(std::string_view input) { fuzzed_rank().hear(lane::control, 1, input); }

@@ -1,19 +1,15 @@
 // The suite on the links that need no device.
 
-#include <rondo/socket.hpp>
-
 #include "net/shm/shm_link.hpp"
 #include "net/tcp/stream_link.hpp"
 #include "test/net/link_suite.hpp"
+#include "test/net/striped_ends.hpp"
 #include "test/support/memory_link.hpp"
 
-#include <boost/asio/io_context.hpp>
 #include <boost/mpl/list.hpp>
 #include <boost/test/unit_test.hpp>
 
 #include <sys/socket.h>
-
-#include <future>
 
 BOOST_AUTO_TEST_SUITE(link_test)
 
@@ -25,19 +21,9 @@ using suite::largest;
 using suite::two_ends;
 using suite::wakes;
 
-std::array<descriptor, 2> connected_pair(const address& where) {
-  asio::io_context io;
-  rondo::socket listener(io.get_executor());
-  rondo::socket caller(io.get_executor());
-  listener.listen(where);
-  auto accepted = std::async([&] { return listener.accept(); });
-  caller.connect(listener.local_address());
-  return {descriptor::adopt(caller.release()), descriptor::adopt(accepted.get().release())};
-}
-
 struct tcp_ends : two_ends {
   tcp_ends() {
-    auto sockets = connected_pair(address::loopback(address_family::ipv4));
+    auto sockets = test::tcp_pair();
     // Small buffers, so that messages go in pieces.
     const int bytes = 20000;
     for (const descriptor& each : sockets) ::setsockopt(each.get(), SOL_SOCKET, SO_SNDBUF, &bytes, sizeof bytes);
@@ -66,8 +52,8 @@ struct memory_ends : two_ends {
   }
 };
 
-using every_link = boost::mpl::list<tcp_ends, shm_ends, memory_ends>;
-using real_links = boost::mpl::list<tcp_ends, shm_ends>;
+using every_link = boost::mpl::list<tcp_ends, test::striped_ends<1>, test::striped_ends<5>, shm_ends, memory_ends>;
+using real_links = boost::mpl::list<tcp_ends, test::striped_ends<1>, test::striped_ends<5>, shm_ends>;
 
 BOOST_AUTO_TEST_CASE_TEMPLATE(messages_arrive_whole_and_in_order_both_ways, Ends, every_link) {
   suite::messages_arrive_whole_and_in_order_both_ways<Ends>();
@@ -116,9 +102,9 @@ BOOST_FIXTURE_TEST_CASE(a_send_that_is_refused_does_not_hide_that_a_loan_has_end
 }
 
 BOOST_AUTO_TEST_CASE(a_length_from_the_wire_is_not_trusted) {
-  auto sockets = connected_pair(address::loopback(address_family::ipv4));
+  auto sockets = test::tcp_pair();
   stream_link reader(std::move(sockets[0]));
-  const envelope absurd{{}, 0xffff'ffff};
+  const stream_link::header absurd{0, {{}, 0xffff'ffff}};
   BOOST_REQUIRE(::send(sockets[1].get(), &absurd, sizeof absurd, 0) == sizeof absurd);
   const auto read = [&] {
     while (reader.peek() == nullptr) BOOST_REQUIRE(wakes(reader, 10'000));

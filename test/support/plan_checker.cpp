@@ -60,6 +60,7 @@ struct symbolic_rank {
   space output_space = space::output;
   std::uint64_t messages = 0;
   std::uint64_t elements = 0;
+  std::uint64_t elements_off_host = 0;
   bool awake = true;
 };
 
@@ -80,9 +81,6 @@ class checker {
     for (int rank = 0; rank < size(); ++rank) require(ranks_[rank].cursor.finished(), rank, "deadlocks");
     for (const auto& [ends, waiting] : wire_) require(!waiting, ends / size(), "sends a message that nobody receives");
     for (int rank = 0; rank < size(); ++rank) verify(rank);
-    for (const auto& [host, elements] : off_host_) {
-      figures_.elements_off_host = std::max(figures_.elements_off_host, elements);
-    }
     return figures_;
   }
 
@@ -102,7 +100,7 @@ class checker {
     const auto [inputs, outputs] = buffer_counts(shape, rank, size());
     const std::uint64_t own = offset_of(shape.counts, shape.count, rank);
     self.memory = {std::vector<symbol>(inputs), std::vector<symbol>(outputs),
-                   std::vector<symbol>(self.work.plan.scratch * self.work.plan.window)};
+                   std::vector<symbol>(self.work.plan.scratch * self.work.plan.scratch_rounds)};
     symbol* input = self.memory[0].data();
     if (shape.in_place && (shape.kind == collective::reduce_scatter || shape.kind == collective::scatter)) {
       self.output_space = space::input;
@@ -117,16 +115,18 @@ class checker {
     awake_.push_back(rank);
   }
 
-  std::span<symbol> memory(int rank, location where, std::uint64_t round, std::uint64_t length) {
+  std::span<symbol> memory(int rank, const step& action, location where, std::uint64_t round) {
+    const std::uint64_t length = ranks_[rank].work.plan.length_in(action, round);
     symbolic_rank& self = ranks_[rank];
     const auto which = static_cast<std::size_t>(where.where);
-    const std::uint64_t first = self.work.plan.offset_in(where, round);
+    const std::uint64_t first = self.work.plan.offset_in(action, where, round);
     if (length == 0) return {};
     require(first + length <= self.memory.at(which).size(), rank, "runs past a buffer");
     require(where.where != space::scratch || where.at + length <= self.work.plan.scratch, rank, "overruns its scratch");
+    const std::uint64_t mark = round - action.delay + 1;
     for (std::uint64_t i = first; where.where != space::scratch && i < first + length; ++i) {
-      const std::uint64_t before = std::exchange(self.round_of.at(which)[i], round + 1);
-      require(before == 0 || before == round + 1, rank, "touches an element in two rounds");
+      const std::uint64_t before = std::exchange(self.round_of.at(which)[i], mark);
+      require(before == 0 || before == mark, rank, "touches an element in two rounds");
     }
     return std::span(self.memory.at(which)).subspan(first, length);
   }
@@ -173,13 +173,21 @@ class checker {
     const int to = action.to.rank();
     require(to != rank && action.operands.size() == 1, rank, "has a malformed send");
     if (wire(rank, to)) return false;
-    const auto source = memory(rank, action.operands[0].from, round, self.work.plan.length_in(action, round));
+    const auto source = memory(rank, action, action.operands[0].from, round);
     wire(rank, to) = message{{source.begin(), source.end()}, action.lend, false, queue};
     for (symbol& each : wire(rank, to)->payload) ++each.hops;
     self.cursor.begin(number);
     figures_.messages = std::max(figures_.messages, ++self.messages);
     figures_.elements = std::max(figures_.elements, self.elements += source.size());
-    if (&layout_.host_of(rank) != &layout_.host_of(to)) off_host_[layout_.host_of(rank).front()] += source.size();
+    const auto count_crossing = [&](std::uint64_t& sum, std::uint64_t& most) {
+      most = std::max(most, sum += source.size());
+    };
+    if (!layout_.share_a_host(rank, to)) {
+      count_crossing(self.elements_off_host, figures_.elements_off_host_from_a_rank);
+      count_crossing(off_host_[layout_.host_of(rank).front()], figures_.elements_off_host);
+    }
+    if (layout_.site_number_of(rank) != layout_.site_number_of(to))
+      count_crossing(off_site_[layout_.site_number_of(rank)], figures_.elements_off_site);
     wake(to);
     return true;
   }
@@ -192,7 +200,7 @@ class checker {
     std::vector<symbol> result(length);
     for (const operand& source : action.operands) {
       const std::span<symbol> values =
-          source.from.is_peer() ? wire(source.from.rank(), rank)->payload : memory(rank, source.from, round, length);
+          source.from.is_peer() ? wire(source.from.rank(), rank)->payload : memory(rank, action, source.from, round);
       require(values.size() == length, rank, "gets a message of the wrong length");
       for (std::uint64_t i = 0; i < length; ++i) {
         require(values[i].weight > 0, rank, "reads what was never written");
@@ -209,13 +217,13 @@ class checker {
     for (symbol& each : result) each.order += action.operands.size() - 1;
     const symbolic_rank& self = ranks_[rank];
     if (action.to.where == space::input && length > 0) {
-      const std::uint64_t first = self.work.plan.offset_in(action.to, round);
+      const std::uint64_t first = self.work.plan.offset_in(action, action.to, round);
       const std::uint64_t outputs = buffer_counts(shapes_[rank], rank, size()).second;
       require(self.output_space == space::input && first >= self.output_start &&
                   first + length <= self.output_start + outputs,
               rank, "writes its input");
     }
-    std::ranges::copy(result, memory(rank, action.to, round, length).begin());
+    std::ranges::copy(result, memory(rank, action, action.to, round).begin());
     return true;
   }
 
@@ -273,6 +281,7 @@ class checker {
   std::deque<int> awake_;
   std::unordered_map<int, std::optional<message>> wire_;
   std::unordered_map<int, std::uint64_t> off_host_;
+  std::unordered_map<std::size_t, std::uint64_t> off_site_;
   std::unordered_map<std::uint64_t, symbol> sums_;
   plan_figures figures_;
 };

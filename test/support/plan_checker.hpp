@@ -14,6 +14,9 @@ struct plan_figures {
   std::uint64_t elements = 0;
   /// The most that the ranks of any one host send to other hosts.
   std::uint64_t elements_off_host = 0;
+  /// The same for any one rank, and what any one site sends to other sites.
+  std::uint64_t elements_off_host_from_a_rank = 0;
+  std::uint64_t elements_off_site = 0;
   /// Whether every result was one reduction of raw inputs in rank order.
   bool in_rank_order = true;
 };

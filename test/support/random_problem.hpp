@@ -25,12 +25,16 @@ class dice {
   std::mt19937_64 engine_;
 };
 
-/// Ranks dealt at random to up to five hosts.
+/// Ranks dealt at random to up to twelve hosts, and those to up to four sites.
 inline detail::topology random_topology(dice& random, int size) {
-  const std::uint64_t hosts = 1 + random.below(5);
-  std::vector<std::uint64_t> keys(size);
-  for (std::uint64_t& key : keys) key = random.below(hosts);
-  return detail::topology(keys);
+  std::vector<std::uint64_t> site_of_host(1 + random.below(random.one_in(2) ? 5 : 12));
+  const std::uint64_t sites = 1 + random.below(4);
+  for (std::uint64_t& site : site_of_host) site = random.below(sites);
+  std::vector<std::uint64_t> host_keys;
+  std::vector<std::uint64_t> site_keys;
+  for (int rank = 0; rank < size; ++rank)
+    site_keys.push_back(site_of_host[host_keys.emplace_back(random.below(site_of_host.size()))]);
+  return detail::topology(host_keys, site_keys);
 }
 
 /// Each rank's side of one collective, with counts of up to `most`, sometimes uneven, and in place on some ranks.

@@ -6,15 +6,30 @@
 namespace rondo::test {
 
 using namespace detail;
+using namespace std::chrono_literals;
+
+namespace {
+
+// From paths that hold less than a chunk to those that hold dozens.
+network_model network_for(const topology& layout, const plan_settings& planning) {
+  // Not the job's own dice, so that jobs which differ only in their timing have the same network.
+  dice random(planning.chunk_limit + layout.size());
+  const auto paths = std::to_array<network_path>({{50us, 10'000'000'000}, {2ms, 1'000'000'000}, {20ms, 500'000'000}});
+  return {random.pick(paths), random.pick(paths)};
+}
+
+}  // namespace
 
 simulated_job::simulated_job(dice& random, const topology& layout, plan_settings planning, bool with_devices)
     : random_(random), ranks_(layout.size()) {
   std::vector<std::string> hosts(size());
   for (int rank = 0; rank < size(); ++rank) hosts[rank] = fmt::format("host{}", rank);
+  cluster job{layout};
+  if (!job.is_one_host()) job.network = network_for(layout, planning);
   options logging;
   logging.log_sink = [kept = warnings_](log_level, std::string_view text) { kept->emplace_back(text); };
   for (int rank = 0; rank < size(); ++rank) {
-    ranks_[rank].node = std::make_unique<detail::node>(node_setup{rank, hosts, {layout}, planning, logger(logging)});
+    ranks_[rank].node = std::make_unique<detail::node>(node_setup{rank, hosts, job, planning, logger(logging)});
     if (with_devices) node(rank).set_device(make_simulated_device(random));
     for (const int peer : control_neighbours(rank, size())) {
       if (peer < rank) connect(rank, {peer, lane::control}, false);

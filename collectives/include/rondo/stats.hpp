@@ -15,6 +15,14 @@ struct peer_stats {
   std::uint64_t bytes_received = 0;
   /// How long collectives stood still waiting for this peer.
   std::chrono::nanoseconds waited{};
+
+  /// The peer's `RONDO_SITE`, or the number that the join found. Empty if it has neither, as on one host.
+  std::string site;
+  /// The connections of the link to it, and the least round trip on them. Both are 0 unless that link is TCP.
+  int streams = 0;
+  std::chrono::microseconds round_trip{};
+  /// The rate at which that link last sent large messages. 0 until it has done so for a tenth of a second.
+  std::uint64_t bytes_per_second = 0;
 };
 
 struct stats {
@@ -24,6 +32,8 @@ struct stats {
   std::uint64_t bytes_received = 0;
   /// Indexed by rank.
   std::vector<peer_stats> peers;
+  /// What algorithms are chosen by. It is the same on all ranks, and never changes.
+  network_model network;
 };
 
 }  // namespace rondo

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rondo/abort_flag.hpp>
+#include <rondo/address.hpp>
 
 #include <chrono>
 #include <cstdint>
@@ -49,6 +50,9 @@ struct socket_options {
   /// The pause before the first retry. It doubles each time, up to `max_backoff`.
   std::chrono::milliseconds initial_backoff{1};
   std::chrono::milliseconds max_backoff{100};
+
+  /// The local address that a connect leaves from. Empty lets the kernel choose.
+  rondo::address source;
 };
 
 }  // namespace rondo

@@ -23,6 +23,8 @@ enum class algorithm : std::uint8_t {
   one_shot,
   two_shot,
   two_level,
+  hierarchical,
+  bruck,
 };
 
 /// Who started this process, and can therefore tell it where rank 0 listens.
@@ -47,6 +49,27 @@ struct port_range {
 
   friend bool operator==(const port_range&, const port_range&) = default;
 };
+
+/// The way between two hosts.
+struct network_path {
+  std::chrono::microseconds round_trip{50};
+  std::uint64_t bits_per_second = 10'000'000'000;
+
+  friend bool operator==(const network_path&, const network_path&) = default;
+};
+
+/// What algorithms are chosen by. A site is a group of hosts that are much nearer to each other than to the rest.
+struct network_model {
+  /// The rate is that of one host.
+  network_path within_site;
+  /// The rate is that of a whole site.
+  network_path between_sites = within_site;
+
+  friend bool operator==(const network_model&, const network_model&) = default;
+};
+
+/// As `RONDO_NETWORK` takes it: `50us,10Gbit/s,20ms,1Gbit/s`.
+std::string to_string(const network_model& value);
 
 /// How a rank joins its job and what it does there. docs/settings.md lists the variable behind each field.
 struct options {
@@ -100,6 +123,13 @@ struct options {
 
   /// How long a rank that waits for a peer spins before it sleeps. Empty adapts that to whether spinning has paid.
   std::optional<std::chrono::microseconds> spin;
+
+  /// The TCP connections to each peer on another host, up to 16. 0 adds them while that helps. All ranks must agree.
+  int streams = 0;
+  /// Any name for this rank's site. All ranks give one, or none: then the sites are found while joining.
+  std::string site;
+  /// All ranks give the same one, or none: then it is measured while joining.
+  std::optional<network_model> network;
 
   /// Reads `RONDO_*` and the launcher's variables. Throws `error` for a bad value.
   static options from_environment();

@@ -42,6 +42,25 @@ std::string identity(variables list) {
          std::string(to_string(parsed.launcher));
 }
 
+BOOST_AUTO_TEST_CASE(a_network_is_read_as_people_type_it_and_as_it_is_logged) {
+  const auto network = [](const char* text) { return to_string(parse({{"RONDO_NETWORK", text}}).network.value()); };
+  BOOST_TEST(network("50ms,1Gbit/s") == "50ms,1Gbit/s");
+  BOOST_TEST(network(" 0.2 MS , 2500 mbps,20ms, 0.5Gbit\r\n") == "200us,2.5Gbit/s,20ms,500Mbit/s");
+  check_rejected([&] { network("50ms"); }, "a round trip and a rate");
+  check_rejected([&] { network("50,1Gbit/s"); }, "50ms");
+  check_rejected([&] { network("50ms,1GB/s"); }, "a rate in bits");
+  check_rejected([&] { network("0ms,1Gbit/s"); }, "from 1 us to 10 s");
+  check_rejected([&] { network("1ms,-1Gbit/s"); }, "from 1 Mbit/s");
+}
+
+BOOST_AUTO_TEST_CASE(streams_and_sites_have_limits) {
+  BOOST_TEST(parse({{"RONDO_STREAMS", " 16 "}}).streams == 16);
+  BOOST_TEST(parse({{"RONDO_STREAMS", "Auto"}}).streams == 0);
+  for (const char* bad : {"0", "17", "many"}) check_rejected([&] { parse({{"RONDO_STREAMS", bad}}); }, "from 1 to 16");
+  BOOST_TEST(parse({{"RONDO_SITE", " eu West\n"}}).site == "eu West");
+  check_rejected([] { detail::validate(parse({{"RONDO_SITE", std::string(256, 'x')}})); }, "may have 255");
+}
+
 BOOST_AUTO_TEST_CASE(every_variable_reaches_its_field) {
   const options parsed = parse({{"RONDO_ROOT", " Node1:5 "},
                                 {"RONDO_SECRET", " Sesame "},

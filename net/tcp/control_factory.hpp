@@ -6,11 +6,11 @@
 
 namespace rondo::detail {
 
-/// The socket is the link: a Unix socket for `socket_type::proxy`, and else TCP.
-class stream_factory final : public link_factory {
+/// Makes control links. The socket is the link: a Unix socket for `socket_type::proxy`, and else TCP.
+class control_factory final : public link_factory {
  public:
   /// `longest_silence` is as for `stream_link::detect_silence`.
-  stream_factory(member self, socket_type over, std::optional<std::chrono::milliseconds> longest_silence = {})
+  control_factory(member self, socket_type over, std::chrono::milliseconds longest_silence)
       : self_(std::move(self)), over_(over), longest_silence_(longest_silence) {}
 
   /// A Unix socket takes the place of shared memory, since it reaches the same peers.
@@ -26,14 +26,14 @@ class stream_factory final : public link_factory {
 
   opening answer(socket caller) override {
     auto opened = std::make_unique<stream_link>(take_descriptor(std::move(caller)));
-    if (longest_silence_) opened->detect_silence(*longest_silence_);
+    opened->detect_silence(longest_silence_);
     co_return opened;
   }
 
  private:
   member self_;
   socket_type over_;
-  std::optional<std::chrono::milliseconds> longest_silence_;
+  std::chrono::milliseconds longest_silence_;
 };
 
 }  // namespace rondo::detail
