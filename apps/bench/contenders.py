@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from networks import FarNetwork
+
 Times = dict[int, float]
 """Microseconds by bytes."""
 
@@ -15,10 +17,6 @@ Turns = dict[int, list[float]]
 """By bytes, a figure for each round."""
 
 Contender = Callable[[], Times]
-
-
-def shell(command: str) -> None:
-    subprocess.run(command, shell=True, check=True)
 
 
 def collect(command: Sequence[object], **variables: str) -> Times:
@@ -40,24 +38,6 @@ def interleave(contenders: dict[str, Contender], rounds: int) -> dict[str, Turns
     """Gives each a turn in every round, so that a change in the machine's speed hits all."""
     runs = [{name: run() for name, run in contenders.items()} for _ in range(rounds)]
     return {name: {size: [run[name][size] for run in runs] for size in runs[0][name]} for name in contenders}
-
-
-@contextmanager
-def shaped_hosts(count: int) -> Iterator[None]:
-    """Network namespaces host0, host1, ... on a bridge, each of which can send 1 Gbit/s."""
-    shell("ip link add bridge type bridge && ip link set bridge up")
-    for host in range(count):
-        inside = f"ip netns exec host{host}"
-        shell(
-            f"ip netns add host{host} && ip link add port{host} type veth peer name eth0 netns host{host} && "
-            f"ip link set port{host} master bridge up && {inside} ip link set lo up && "
-            f"{inside} ip address add 10.0.0.{host + 1}/24 dev eth0 && {inside} ip link set eth0 up && "
-            f"{inside} tc qdisc add dev eth0 root tbf rate 1gbit burst 128kb latency 50ms"
-        )
-    yield
-    for host in range(count):
-        shell(f"ip link delete port{host} && ip netns delete host{host}")
-    shell("ip link delete bridge")
 
 
 @contextmanager
@@ -84,7 +64,12 @@ class Job:
     sizes: Sequence[int]
     collective: str = "all_reduce"
     hosts: int = 0
-    """If not 0, the ranks are dealt to this many `shaped_hosts`."""
+    """If not 0, the ranks are dealt to this many hosts: those of `network`, or else `shaped_hosts`."""
+    network: FarNetwork | None = None
+
+    @property
+    def beside_hosts(self) -> list[object]:
+        return self.network.command(self.cache / "peers/router") if self.network else []
 
     @property
     def is_crowded(self) -> bool:
@@ -95,11 +80,11 @@ class Job:
         start: list[object] = [self.apps / "rondo-run", "--no-tag", "-n", self.ranks]
         if not self.hosts:
             return start if self.is_crowded else [*start, "--bind"]
-        on_host = f'RONDO_ROOT=10.0.0.1:4000 exec ip netns exec host$((RONDO_RANK * {self.hosts} / RONDO_SIZE)) "$@"'
-        return [*start, "sh", "-c", on_host, "sh"]
+        on_host = f'RONDO_ROOT=192.0.2.1:4000 exec ip netns exec host$((RONDO_RANK * {self.hosts} / RONDO_SIZE)) "$@"'
+        return [*self.beside_hosts, *start, "sh", "-c", on_host, "sh"]
 
-    def rondo(self, *flags: str, algorithm: str = "auto") -> Contender:
-        variables = {"RONDO_ALGORITHM": algorithm} | ({"RONDO_TRANSPORT": "tcp"} if self.link == "tcp" else {})
+    def rondo(self, *flags: str, algorithm: str = "auto", **variables: str) -> Contender:
+        variables |= {"RONDO_ALGORITHM": algorithm} | ({"RONDO_TRANSPORT": "tcp"} if self.link == "tcp" else {})
         command = [*self.launcher(), self.apps / "rondo-bench", *flags, self.collective, *self.sizes]
         return lambda: collect(command, **variables)
 
@@ -116,9 +101,29 @@ class Job:
             command = [*launcher, "-n", self.ranks, self.cache / "peers" / name, self.collective, *self.sizes]
             return lambda: collect(command, **variables)
 
-        transport = "self,sm" if self.link == "shm" else "self,tcp --mca btl_tcp_if_include lo"
+        transport = (
+            "self,sm" if self.link == "shm" else f"self,tcp --mca btl_tcp_if_include {'eth0' if self.hosts else 'lo'}"
+        )
         options = f"--allow-run-as-root --oversubscribe --mca pml ob1 --mca btl {transport}".split()
-        found = {"Open MPI": contender("openmpi", [self.cache / "openmpi/bin/mpirun", *options])}
+        mpirun: list[object] = [self.cache / "openmpi/bin/mpirun", *options]
+        if self.hosts:
+            agent = Path(__file__).resolve().with_name("on_host")
+            hosts = ",".join(f"host{host}" for host in range(self.hosts))
+            # Its hosts share the cores, which it cannot know.
+            sharing = ["--bind-to", "none", "--mca", "mpi_yield_when_idle", 1]
+            mpirun = [
+                *self.beside_hosts,
+                agent,
+                "host0",
+                *mpirun,
+                *sharing,
+                "--prtemca",
+                "plm_ssh_agent",
+                agent,
+                "-H",
+                hosts,
+            ]
+        found = {"Open MPI": contender("openmpi", mpirun)}
         # These two only spin, so each rank needs a core.
         if self.link == "shm" and not self.is_crowded:
             intel = self.cache / "impi_rt"

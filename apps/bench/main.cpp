@@ -19,6 +19,9 @@ namespace asio = boost::asio;
 constexpr const char* usage =
     "Usage: rondo-bench [--allocate] COLLECTIVE BYTES...   time a collective with co_await, as one rank of a job\n"
     "       rondo-bench --blocking COLLECTIVE BYTES...     the same with get(), on a rondo::context\n"
+    "       rondo-bench --warm-up BYTES                    print the microseconds of the join, as call 0, and of each "
+    "of\n"
+    "                                                      the first 12 all-reduces\n"
     "       rondo-bench --outstanding CALLS...             start so many small all-reduces at once, and print the\n"
     "                                                      microseconds until all have completed\n"
     "       rondo-bench --working MICROSECONDS             have rank 0 work so long between small all-reduces, and\n"
@@ -179,6 +182,19 @@ void measure_working(rondo_library& library, int microseconds) {
   if (library.rank() == 0) std::cout << microseconds << ' ' << 100.0 * static_cast<double>(work) * calls / used << '\n';
 }
 
+void measure_warm_up(std::size_t bytes) {
+  auto began = std::chrono::steady_clock::now();
+  rondo_library library;
+  std::vector<float> data(bytes / sizeof(float));
+  for (int call = 0; call <= 12; ++call) {
+    if (call > 0) library.style.wait(library.comm.async_all_reduce(data, rondo::sum));
+    const auto ended = std::chrono::steady_clock::now();
+    const std::chrono::duration<double, std::micro> taken = ended - std::exchange(began, ended);
+    if (library.rank() == 0) std::cout << call << ' ' << taken.count() << '\n';
+  }
+  library.close();
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -192,6 +208,10 @@ int main(int argc, char** argv) try {
     library_in<blocking> library;
     bench::measure(library, rest);
     library.close();
+    return 0;
+  }
+  if (arguments[0] == "--warm-up") {
+    measure_warm_up(std::stoull(arguments[1]));
     return 0;
   }
   allocating_library library;

@@ -114,7 +114,8 @@ class trial {
   std::uint64_t calls_ = 0;
 };
 
-/// The median of nine batches of about 20 ms, each the slowest rank's mean over back-to-back calls.
+/// The median of nine batches of about 20 ms, each the slowest rank's mean over back-to-back calls. Calls that take
+/// over half a second get three batches.
 template <class Library>
 double median_microseconds(Library& library, trial& buffers) {
   const auto batch = [&](int calls) {
@@ -128,8 +129,9 @@ double median_microseconds(Library& library, trial& buffers) {
     return mean;
   };
   batch(2);
-  const int calls = std::clamp(static_cast<int>(20'000 / batch(3)), 1, 20'000);
-  std::array<double, 9> means{};
+  const double estimate = batch(3);
+  const int calls = std::clamp(static_cast<int>(20'000 / estimate), 1, 20'000);
+  std::vector<double> means(estimate > 500'000 ? 3 : 9);
   for (double& mean : means) mean = batch(calls);
   std::ranges::sort(means);
   return means[means.size() / 2];

@@ -5,25 +5,45 @@ import re
 import shlex
 import statistics
 import timeit
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from contenders import Job, Turns, collect, cpu_quota, interleave, shaped_hosts, shell
-from report import fastest, figure, markdown, plot, speed_up, table
+from contenders import Job, Turns, collect, cpu_quota, interleave
+from networks import FarNetwork, shaped_hosts, shell, wire_time
+from report import fastest, figure, markdown, plot, plot_grid, ratio, speed_up, table
 
 KIB = 1 << 10
 MIB = 1 << 20
 SIZES = (8, KIB, 64 * KIB, MIB, 16 * MIB, 128 * MIB)
 LINKS = {"shm": "shared memory", "tcp": "TCP"}
-ALGORITHMS = ("ring", "recursive_doubling", "halving_doubling", "tree", "one_shot", "two_shot", "two_level")
+ALGORITHMS = (
+    "ring",
+    "recursive_doubling",
+    "halving_doubling",
+    "tree",
+    "one_shot",
+    "two_shot",
+    "two_level",
+    "hierarchical",
+)
+FAR_NETWORKS = {
+    "4 hosts, 50 ms": FarNetwork("0123", 50),
+    "2 hosts, 1 ms, 250 Mbit/s a connection": FarNetwork("01", 1, flow_mbit=250),
+    "2 + 2 hosts, 20 ms, 500 Mbit/s a site": FarNetwork("0101", 20, 500),
+    "5 hosts, 50 ms": FarNetwork("01234", 50),
+    "3 + 2 hosts, 20 ms, 500 Mbit/s a site": FarNetwork("01010", 20, 500),
+    "3 + 2 + 1 hosts, 20 ms, 500 Mbit/s a site": FarNetwork("012010", 20, 500),
+    "2 + 2 hosts, 20 ms, 100 Mbit/s a connection": FarNetwork("0101", 20, 500, 100),
+}
+GRID = {
+    f"{round_trip} ms{f', {loss}% lost' if loss else ''}": FarNetwork("0123", round_trip, loss_percent=loss)
+    for loss in (0, 0.1)
+    for round_trip in (0.2, 2, 50)
+}
+GRID_SIZES = (*SIZES[:-1], 64 * MIB)
 DOCS = Path(__file__).resolve().parents[2] / "docs"
-
-
-def wire_time(size: float) -> float:
-    """Microseconds at 1 Gbit/s, with 1,448 bytes of payload in each frame of 1,514."""
-    return size * 8 / 1000 * 1514 / 1448
 
 
 class Suite:
@@ -33,6 +53,7 @@ class Suite:
         self._job = Job(apps, cache, "shm", 2, SIZES)
         self._rounds = rounds
         self.panels: dict[str, dict[str, Turns]] = {}
+        self.grid_panels: dict[str, dict[str, Turns]] = {}
 
     def two_ranks(self) -> Iterator[str]:
         job = self._job
@@ -88,11 +109,60 @@ class Suite:
             wire = {size: [wire_time(size * buffers_sent)]}
             ratios = {f"{name} over the wire": speed_up(wire, row) for name, row in times.items()}
             yield table(f"{ranks} ranks on {hosts} hosts", times | {"the wire": wire}, ratios)
+        job = replace(self._job, link="any", hosts=2, sizes=[size])
+        with shaped_hosts(2, cards=2):
+            times = interleave({"Rondo": job.rondo(RONDO_SOCKET_IFNAME="eth0,eth1")}, self._rounds)
+        wire = {size: [wire_time(size / 2)] * self._rounds}
+        yield table("2 hosts, two cards", times | {"the wire": wire}, {"over the wire": speed_up(wire, times["Rondo"])})
         job = replace(self._job, link="any", ranks=8, hosts=8, sizes=SIZES[:-1])
         with shaped_hosts(8):
             yield table(
                 "8 hosts", interleave({name: job.rondo(algorithm=name) for name in ("ring", "tree", "auto")}, 1), {}
             )
+
+    def far(self) -> Iterator[str]:
+        collectives = ("all_reduce", "broadcast", "all_gather", "reduce_scatter")
+        rows = [["time over the bound, 16 MiB", *collectives], ["---"] + ["--:"] * len(collectives)]
+        for name, network in FAR_NETWORKS.items():
+            size = 16 * MIB - 16 * MIB % (4 * len(network.sites))
+            job = self._on(network, [size])
+            times = interleave({each: replace(job, collective=each).rondo() for each in collectives}, self._rounds)
+            rows.append(
+                [name, *(ratio([t / network.bound(each, size) for t in times[each][size]]) for each in collectives)]
+            )
+        yield markdown(rows)
+
+    def warm_up(self) -> Iterator[str]:
+        calls = (0, 1, 2, 4, 8, 12)
+        rows = [["ms, 16 MiB", "join", *(f"call {call}" for call in calls[1:])], ["---"] + ["--:"] * len(calls)]
+        for name, network in list(FAR_NETWORKS.items())[:3]:
+            command = [*self._on(network, []).launcher(), self._job.apps / "rondo-bench", "--warm-up", 16 * MIB]
+            times = interleave({name: partial(collect, command)}, self._rounds)[name]
+            rows.append([name, *(figure(statistics.median(times[call]) / 1000) for call in calls)])
+        yield markdown(rows)
+
+    def grid(self) -> Iterator[str]:
+        ratios = {}
+        for name, network in GRID.items():
+            job = self._on(network, GRID_SIZES)
+            times = self.grid_panels[name] = interleave({"Rondo": job.rondo()} | job.peers(), self._rounds)
+            ratios[name] = speed_up(times["Rondo"], fastest([times["Gloo"], times["Open MPI"]]))
+        yield table("speed-up over the faster of Gloo and Open MPI", {}, ratios)
+
+    def grid_choice(self) -> Iterator[str]:
+        ratios = {}
+        for name, network in GRID.items():
+            job = self._on(network, GRID_SIZES)
+            # Some send a third more than they must, or worse, and would take minutes to lose on large buffers.
+            small = replace(job, sizes=GRID_SIZES[:-2])
+            forced = {
+                each: (small if each in ("recursive_doubling", "tree", "one_shot") else job).rondo(algorithm=each)
+                for each in ALGORITHMS
+                if each != "two_level"
+            }
+            times = interleave({"auto": job.rondo()} | forced, self._rounds)
+            ratios[name] = speed_up(fastest([times[each] for each in forced]), times["auto"])
+        yield table("time of `auto` over the best forced", {}, ratios)
 
     def memory(self) -> Iterator[str]:
         job = replace(self._job, ranks=8)
@@ -127,6 +197,10 @@ class Suite:
             ]
         )
 
+    def _on(self, network: FarNetwork, sizes: Sequence[int]) -> Job:
+        hosts = len(network.sites)
+        return replace(self._job, link="tcp", ranks=hosts, hosts=hosts, network=network, sizes=sizes)
+
     def _useful_share(self) -> str:
         try:
             with cpu_quota(0.5) as within:
@@ -140,8 +214,8 @@ class Suite:
         times = interleave({"Rondo": job.rondo()} | peers, self._rounds)
         if panel:
             self.panels[panel] = times
-        ratio = speed_up(times["Rondo"], fastest([times[name] for name in peers]))
-        return table(f"{job.ranks} ranks, {LINKS[job.link]}", times, {"speed-up": ratio})
+        gain = speed_up(times["Rondo"], fastest([times[name] for name in peers]))
+        return table(f"{job.ranks} ranks, {LINKS[job.link]}", times, {"speed-up": gain})
 
 
 def publish(section: str, tables: str) -> None:
@@ -173,6 +247,8 @@ def main() -> None:
             publish(section, tables)
     if suite.panels and not arguments.no_write:
         plot(suite.panels, DOCS / "speed.svg")
+    if suite.grid_panels and not arguments.no_write:
+        plot_grid(suite.grid_panels, DOCS / "networks.svg")
 
 
 if __name__ == "__main__":
