@@ -7,6 +7,8 @@
 
 #include <ifaddrs.h>
 #include <net/if.h>
+// After glibc's, to which it then only adds.
+#include <linux/if.h>
 
 #include <algorithm>
 #include <bit>
@@ -16,8 +18,10 @@ namespace rondo {
 namespace {
 
 bool is_usable_entry(const ifaddrs& entry) {
-  constexpr unsigned working = IFF_UP | IFF_RUNNING;
-  return (entry.ifa_flags & working) == working && entry.ifa_addr != nullptr && entry.ifa_netmask != nullptr &&
+  // IFF_RUNNING follows the carrier by up to a second, and a job that starts in that time would lose a card.
+  const bool has_carrier =
+      (entry.ifa_flags & IFF_RUNNING) != 0 || (entry.ifa_flags & (IFF_LOWER_UP | IFF_DORMANT)) == IFF_LOWER_UP;
+  return has_carrier && entry.ifa_addr != nullptr && entry.ifa_netmask != nullptr &&
          (entry.ifa_addr->sa_family == AF_INET || entry.ifa_addr->sa_family == AF_INET6);
 }
 

@@ -165,4 +165,20 @@ BOOST_AUTO_TEST_CASE(cancelling_does_not_wait_for_a_name_server) {
   });
 }
 
+BOOST_AUTO_TEST_CASE(an_interface_is_listed_as_soon_as_it_has_a_carrier) {
+  test::in_network_namespace([] {
+    const auto is_listed = [] { return std::ranges::count(list_interfaces(), "new0", &network_interface::name) > 0; };
+    // The kernel is slow to mark a link as running if both its ends have one index, as they can in two namespaces.
+    test::run_command(R"(set -e
+        mount -t tmpfs none /run
+        ip netns add far
+        ip link add new0 index 9 type veth peer name far0 index 9 netns far
+        ip address add 10.0.0.1/24 dev new0
+        ip link set new0 up)");
+    BOOST_TEST(!is_listed());
+    test::run_command("ip -n far link set far0 up");
+    BOOST_TEST(is_listed());
+  });
+}
+
 BOOST_AUTO_TEST_SUITE_END()
