@@ -28,7 +28,8 @@ def shaped_hosts(count: int, cards: int = 1) -> Iterator[None]:
         for host in range(count):
             inside = f"ip netns exec host{host}"
             shell(
-                f"ip link add port{card}-{host} up master bridge{card} type veth peer name eth{card} netns host{host} && "
+                f"ip link add port{card}-{host} up master bridge{card} "
+                f"type veth peer name eth{card} netns host{host} && "
                 f"{inside} ip address add 192.0.{2 + card}.{host + 1}/24 dev eth{card} && "
                 f"{inside} ip link set eth{card} up && "
                 f"{inside} tc qdisc add dev eth{card} root tbf rate 1gbit burst 128kb latency 50ms"
