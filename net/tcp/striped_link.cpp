@@ -114,13 +114,12 @@ const envelope* striped_link::peek() {
   has_read_ahead_ = false;
   if (streams_.is_single() && !streams_.first().end_reason) {
     if (streams_.first().wire.peek() == nullptr) return nullptr;
-    current_ = find_next();
-  } else if ((current_ = find_next()) == nullptr) {
+  } else if (find_next() == nullptr) {
     streams_.read_headers();
     streams_.close_finished();
     note_streams();
-    current_ = find_next();
   }
+  current_ = find_next();
   found_no_message_ = current_ == nullptr;
   if (found_no_message_) {
     raise_if_hopeless();

@@ -30,10 +30,12 @@ inline detail::topology random_topology(dice& random, int size) {
   std::vector<std::uint64_t> site_of_host(1 + random.below(random.one_in(2) ? 5 : 12));
   const std::uint64_t sites = 1 + random.below(4);
   for (std::uint64_t& site : site_of_host) site = random.below(sites);
-  std::vector<std::uint64_t> host_keys;
-  std::vector<std::uint64_t> site_keys;
-  for (int rank = 0; rank < size; ++rank)
-    site_keys.push_back(site_of_host[host_keys.emplace_back(random.below(site_of_host.size()))]);
+  std::vector<std::uint64_t> host_keys(size);
+  std::vector<std::uint64_t> site_keys(size);
+  for (int rank = 0; rank < size; ++rank) {
+    host_keys[rank] = random.below(site_of_host.size());
+    site_keys[rank] = site_of_host[host_keys[rank]];
+  }
   return detail::topology(host_keys, site_keys);
 }
 
