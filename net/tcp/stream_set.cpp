@@ -9,6 +9,8 @@
 #include <sys/epoll.h>
 #include <sys/resource.h>
 
+#include <algorithm>
+
 namespace rondo::detail {
 namespace {
 

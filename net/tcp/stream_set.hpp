@@ -3,7 +3,10 @@
 #include "net/socket/tcp_status.hpp"
 #include "net/tcp/stream_link.hpp"
 
+#include <rondo/error.hpp>
+
 #include <list>
+#include <optional>
 
 namespace rondo::detail {
 
