@@ -16,7 +16,7 @@ include(.cmake/toolchain.cmake)
 
 find_package(Boost 1.81 REQUIRED CONFIG)
 find_package(Threads REQUIRED)
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto SSL)
 find_package(spdlog REQUIRED CONFIG)
 find_package(fmt REQUIRED CONFIG)
 find_package(hwy REQUIRED CONFIG)
@@ -29,7 +29,7 @@ target_compile_definitions(rondo PUBLIC ${RONDO_ASIO_DEFINITIONS})
 target_include_directories(rondo PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(rondo
   PUBLIC Boost::headers Threads::Threads
-  PRIVATE OpenSSL::Crypto spdlog::spdlog fmt::fmt hwy::hwy ${CMAKE_DL_LIBS})
+  PRIVATE OpenSSL::Crypto OpenSSL::SSL spdlog::spdlog fmt::fmt hwy::hwy ${CMAKE_DL_LIBS})
 rondo_configure(rondo)
 rondo_precompile(rondo)
 rondo_sanitize(rondo)

@@ -5,8 +5,8 @@
 namespace rondo::detail {
 namespace {
 
-// When all ranks close at about the same time, there is nothing to mend.
-constexpr auto mending_delay = std::chrono::milliseconds(20);
+// When all ranks close at about the same time, there is no gap to bridge.
+constexpr auto bridging_delay = std::chrono::milliseconds(20);
 constexpr std::size_t most_answers_in_gossip = 512;
 constexpr std::size_t most_claims_in_gossip = 64;
 
@@ -23,33 +23,33 @@ std::vector<int> control_neighbours(int rank, int size) {
 control_plane::control_plane(int rank, int size, link_table& links, const verdicts& wording)
     : rank_(rank), size_(size), links_(links), verdicts_(wording), ledger_(rank), census_(rank, size) {}
 
-void control_plane::add_neighbour(int peer, bool mends) {
+void control_plane::add_neighbour(int peer, bool is_bridge) {
   const message_channel<control_message> channel(*links_.find({peer, lane::control}));
-  neighbour& added = neighbours_.emplace(peer, neighbour{channel, !mends}).first->second;
+  neighbour& added = neighbours_.emplace(peer, neighbour{channel, !is_bridge}).first->second;
   if (said_goodbye_) {
     added.channel.send(ledger_.summary());
-  } else if (mends) {
+  } else if (is_bridge) {
     added.channel.send(acknowledgement{});
   }
 }
 
 void control_plane::give_up_on(int peer, time_point now) {
-  if (!neighbours_.contains(peer)) note_absence(peer, now - mending_delay);
+  if (!neighbours_.contains(peer)) note_absence(peer, now - bridging_delay);
 }
 
 void control_plane::note_absence(int peer, time_point now) {
-  if (absent_.insert(peer).second) mend_at_ = std::min(mend_at_, now + mending_delay);
+  if (absent_.insert(peer).second) bridge_at_ = std::min(bridge_at_, now + bridging_delay);
 }
 
 // The nearest rank on each side that is still here keeps the graph connected.
-time_point control_plane::mend(time_point now) {
-  if (now < mend_at_) return mend_at_;
+time_point control_plane::bridge_gaps(time_point now) {
+  if (now < bridge_at_) return bridge_at_;
   for (const int way : {1, size_ - 1}) {
     int nearest = (rank_ + way) % size_;
     while (absent_.contains(nearest)) nearest = (nearest + way) % size_;
     if (nearest != rank_ && !said_goodbye_) links_.use({nearest, lane::control});
   }
-  return mend_at_ = never;
+  return bridge_at_ = never;
 }
 
 void control_plane::poll(time_point now) {

@@ -23,15 +23,16 @@ class control_plane {
 
   control_plane(int rank, int size, link_table& links, const verdicts& wording);
 
-  /// A control link has opened. One that `mends` the graph proves nothing by ending until its peer has spoken on it.
-  void add_neighbour(int peer, bool mends);
-  /// A link that was to mend the graph could not be opened.
+  /// A control link has opened. A bridge, which was dialled to get around ranks that left, proves nothing by ending
+  /// until its peer has spoken on it.
+  void add_neighbour(int peer, bool is_bridge);
+  /// A bridge could not be opened.
   void give_up_on(int peer, time_point now);
 
   /// Reads and answers all that has arrived.
   void poll(time_point now);
-  /// Mends the graph around ranks that have left, when it is time. Returns when it next will be.
-  time_point mend(time_point now);
+  /// Bridges the gaps of ranks that have left, when it is time. Returns when it next will be.
+  time_point bridge_gaps(time_point now);
 
   int rank() const noexcept { return rank_; }
   std::uint64_t calls() const noexcept { return ledger_.calls(); }
@@ -85,7 +86,7 @@ class control_plane {
   std::set<int> absent_;
   /// Of the ranks known to have left, the one that called least.
   std::optional<attendance> first_to_leave_;
-  time_point mend_at_ = never;
+  time_point bridge_at_ = never;
   bool said_goodbye_ = false;
 };
 

@@ -45,7 +45,7 @@ struct gossip {
   static void fields(auto& self, auto& wire) { wire(self.claims, self.answers); }
 };
 
-/// Also the first message on a connection that mends the graph.
+/// Also the first message on a bridge, which is a control link around ranks that have left.
 struct acknowledgement {
   static void fields(auto& /*self*/, auto& /*wire*/) {}
 };

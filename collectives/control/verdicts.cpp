@@ -46,6 +46,9 @@ failure verdicts::vanished(int peer, const failure& cause) const {
   if (cause.code == errc::connection_ended) {
     return blame(errc::rank_died, fmt::format("{} died: its connection ended without a goodbye", name(peer)), {peer});
   }
+  // Its goodbye may have been lost with the connection.
+  if (cause.code == errc::rank_died)
+    return blame(cause.code, fmt::format("{} closed or died: {}", name(peer), cause.message), {peer});
   const char* const state = cause.code == errc::unreachable ? "is unreachable from" : "cannot talk to";
   return blame(cause.code, fmt::format("{} {} {}: {}", name(peer), state, name(rank_), cause.message), {peer});
 }
@@ -53,9 +56,14 @@ failure verdicts::vanished(int peer, const failure& cause) const {
 failure verdicts::link_lost(const link_fault& fault, bool peer_answers) const {
   const bool looks_dead = fault.cause.code == errc::connection_ended || fault.cause.code == errc::connection_refused;
   if (looks_dead && !peer_answers) return vanished(fault.peer, {errc::connection_ended});
-  return blame(fault.cause.code,
-               fmt::format("the link from {} to {} failed: {}", name(rank_), name(fault.peer), fault.cause.message),
-               {fault.peer});
+  const bool is_silent = fault.cause.code == errc::unreachable;
+  if (fault.cause.code == errc::rank_died || (is_silent && !peer_answers)) return vanished(fault.peer, fault.cause);
+  const char* const hint =
+      is_silent ? "; control messages get through, so suspect a firewall or a NAT between the two" : "";
+  return blame(
+      fault.cause.code,
+      fmt::format("the link from {} to {} failed: {}{}", name(rank_), name(fault.peer), fault.cause.message, hint),
+      {fault.peer});
 }
 
 failure verdicts::left_early(int peer, std::uint64_t calls) const {

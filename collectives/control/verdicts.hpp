@@ -13,7 +13,7 @@ class verdicts {
   /// `rank 2 (host-b)`.
   std::string name(int rank) const;
 
-  /// A control connection ended without a goodbye.
+  /// A control link ended without a goodbye, or could not be mended.
   failure vanished(int peer, const failure& cause) const;
   /// A data link failed, and no rank has said why.
   failure link_lost(const link_fault& fault, bool peer_answers) const;

@@ -12,29 +12,39 @@ constexpr clock::duration census_time = 200ms;
 constexpr clock::duration comparison_time = 500ms;
 constexpr clock::duration latest_warning = 60s;
 constexpr clock::duration suspects_grace = 1s;
+constexpr clock::duration shortest_stop = 100ms;
 
-clock::duration allowance_of(const operation& op) { return op.deadline - op.started; }
+clock::duration allowance_of(const operation& op) { return op.deadline - op.started - op.time_stopped; }
 clock::duration time_to_answer(const operation& op) { return std::min(census_time, allowance_of(op) / 4); }
 
 time_point next_report(const operation& op) {
-  return op.watch.warned ? op.deadline : op.started + std::min(latest_warning, allowance_of(op) / 2);
+  return op.watch.warned ? op.deadline : op.started + op.time_stopped + std::min(latest_warning, allowance_of(op) / 2);
 }
 
 }  // namespace
 
-watchdog::watchdog(const engine& collectives, control_plane& control, const verdicts& wording, logger log)
-    : collectives_(collectives), control_(control), verdicts_(wording), log_(std::move(log)) {}
+watchdog::watchdog(const engine& collectives, control_plane& control, const verdicts& wording, logger log,
+                   clock::duration timeout, clock::duration unreachable_timeout)
+    : collectives_(collectives),
+      control_(control),
+      verdicts_(wording),
+      log_(std::move(log)),
+      longest_sleep_(std::clamp<clock::duration>(timeout / 16, 10ms, 2s)),
+      grace_after_silence_(std::min(suspects_grace, unreachable_timeout / 25)) {}
 
 time_point watchdog::watch(operation& op) noexcept {
   op.watch = {};
+  op.time_stopped = {};
   op.review_at = next_report(op) - time_to_answer(op);
   // Most operations have the same timeout, and so belong at the end.
   agenda_.insert(agenda_.end(), op);
-  return std::min(op.started + stall_time, op.review_at);
+  return due_ = std::min({due_, op.started + stall_time, op.review_at});
 }
 
 void watchdog::suspect(link_fault fault, time_point now) {
-  if (!suspect_) suspect_ = {std::move(fault), control_.ask_everyone(), now + suspects_grace};
+  // A silence has used up most of the time within which it must be reported.
+  const clock::duration grace = fault.cause.code == errc::unreachable ? grace_after_silence_ : suspects_grace;
+  if (!suspect_) suspect_ = {std::move(fault), control_.ask_everyone(), now + grace};
 }
 
 void watchdog::suspect(disagreement symptom, time_point now) {
@@ -43,6 +53,25 @@ void watchdog::suspect(disagreement symptom, time_point now) {
 }
 
 time_point watchdog::review(time_point now) {
+  if (now - shortest_stop > due_) discount_stop(now);
+  due_ = review_all(now);
+  // A stop that began and ended during one sleep would go unnoticed.
+  if (!agenda_.empty()) due_ = std::min(due_, now + longest_sleep_);
+  return due_;
+}
+
+// A handler that blocks the `io_context` looks the same, and has kept the operations from running just as much.
+void watchdog::discount_stop(time_point now) {
+  for (operation& op : agenda_) {
+    if (op.has_own_deadline || op.deadline == never) continue;
+    const clock::duration stopped = now - std::max(due_, op.started);
+    op.deadline += stopped;
+    op.time_stopped += stopped;
+    op.watch.census = 0;
+  }
+}
+
+time_point watchdog::review_all(time_point now) {
   if (symptom_) return review_symptom(now);
   const time_point next = suspect_ ? review_suspect(*suspect_, now) : review_stall(now);
   return std::min(next, review_deadlines(now));
@@ -56,6 +85,8 @@ time_point watchdog::review_suspect(const suspicion& open, time_point now) const
   }
   const attendance& answer = control_.roll().answer_of(open.fault.peer);
   if (answer.round == attendance::departed) {
+    if (open.fault.cause.code == errc::rank_died)
+      throw control_plane::reported_failure{verdicts_.vanished(open.fault.peer, open.fault.cause)};
     throw control_plane::reported_failure{verdicts_.left_early(open.fault.peer, answer.calls)};
   }
   if (now < open.verdict_at) return open.verdict_at;
@@ -115,8 +146,8 @@ time_point watchdog::review_deadline(operation& op, time_point now, std::uint32_
   const auto diagnose = [&] {
     // Collectives finish in order, so a later one is held up by whatever holds up the first.
     const bool is_collective = op.type == operation_type::collective;
-    return verdicts_.held_up(is_collective ? collectives_.operations().front() : op, now - op.started, control_.roll(),
-                             op.watch.census, is_collective ? collectives_.awaited_peer() : op.peer());
+    return verdicts_.held_up(is_collective ? collectives_.operations().front() : op, now - op.started - op.time_stopped,
+                             control_.roll(), op.watch.census, is_collective ? collectives_.awaited_peer() : op.peer());
   };
   if (op.watch.warned) {
     failure diagnosis = diagnose();
@@ -125,7 +156,7 @@ time_point watchdog::review_deadline(operation& op, time_point now, std::uint32_
   }
   if (now >= quiet_until_) {
     log_.warn("{}", diagnose().message);
-    quiet_until_ = now + ((due - op.started) / 2);
+    quiet_until_ = now + ((due - op.started - op.time_stopped) / 2);
   }
   op.watch = {.warned = true};
   return std::max(now, op.deadline - time_to_answer(op));

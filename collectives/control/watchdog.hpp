@@ -12,7 +12,9 @@ namespace rondo::detail {
 /// throws the `reported_failure` that says who is to blame.
 class watchdog {
  public:
-  watchdog(const engine& collectives, control_plane& control, const verdicts& wording, logger log);
+  /// The two timeouts are as in `options`.
+  watchdog(const engine& collectives, control_plane& control, const verdicts& wording, logger log,
+           clock::duration timeout, clock::duration unreachable_timeout);
 
   /// Watches `op` until its `watched` hook is unlinked. Returns when it first needs looking at.
   time_point watch(operation& op) noexcept;
@@ -34,6 +36,8 @@ class watchdog {
     time_point verdict_at;
   };
 
+  void discount_stop(time_point now);
+  time_point review_all(time_point now);
   time_point review_suspect(const suspicion& open, time_point now) const;
   time_point review_symptom(time_point now);
   time_point review_stall(time_point now);
@@ -52,6 +56,10 @@ class watchdog {
   control_plane& control_;
   const verdicts& verdicts_;
   logger log_;
+  clock::duration longest_sleep_;
+  clock::duration grace_after_silence_;
+  /// When it has asked to be called. A call that comes much later shows that the process was stopped.
+  time_point due_ = never;
   agenda agenda_;
   std::optional<suspicion> suspect_;
   std::optional<disagreement> symptom_;

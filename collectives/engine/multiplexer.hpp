@@ -2,10 +2,10 @@
 
 #include "collectives/engine/block_keeper.hpp"
 #include "collectives/engine/operation.hpp"
-#include "collectives/engine/pooled_bytes.hpp"
 #include "collectives/engine/window.hpp"
 #include "collectives/plan/schedule_cursor.hpp"
 #include "net/link/message_limits.hpp"
+#include "runtime/os/pooled_bytes.hpp"
 
 #include <boost/circular_buffer.hpp>
 

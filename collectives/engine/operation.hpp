@@ -61,6 +61,8 @@ struct operation : boost::intrusive::list_base_hook<boost::intrusive::link_mode<
   std::span<const fused_part> parts;
   time_point started;
   time_point deadline = never;
+  /// The caller gave the deadline. Any other moves on by the time for which this process is stopped.
+  bool has_own_deadline = false;
 
   /// Null after a success.
   std::shared_ptr<const failure> outcome;
@@ -87,6 +89,7 @@ struct operation : boost::intrusive::list_base_hook<boost::intrusive::link_mode<
   /// Its place among the watchdog's operations, which are ordered by when they next need looking at.
   boost::intrusive::set_member_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>> watched;
   time_point review_at;
+  clock::duration time_stopped{};
 
   /// The device has one scratch buffer, and does its jobs in one order. And the end of either kind may change the
   /// chunks of the next collective, which must not have begun on any rank.

@@ -2,9 +2,10 @@
 
 #include <rondo/stats.hpp>
 
-#include "net/link/link.hpp"
+#include "net/link/link_table.hpp"
 
 #include <atomic>
+#include <map>
 #include <mutex>
 
 namespace rondo::detail {
@@ -26,6 +27,7 @@ class statistics {
     counter bytes_sent;
     counter bytes_received;
     counter nanoseconds_waited;
+    counter links_mended;
   };
 
   explicit statistics(const std::vector<std::string>& hosts) : traffic_(hosts.size()) {
@@ -36,11 +38,16 @@ class statistics {
   traffic& with(int peer) noexcept { return traffic_[peer]; }
   void count_success() noexcept { successes_ += 1; }
 
-  void note_link(int peer, const link& opened, std::string reason) {
+  void note_link(link_id id, const link& opened, std::string reason) {
+    follow_gauges(id, opened.gauges());
     const std::lock_guard lock(mutex_);
-    peers_[peer].link = opened.kind();
-    peers_[peer].link_reason = std::move(reason);
-    if (std::shared_ptr<const link_gauges> gauges = opened.gauges()) gauges_.emplace_back(peer, std::move(gauges));
+    peers_[id.peer].link = opened.kind();
+    peers_[id.peer].link_reason = std::move(reason);
+  }
+
+  void follow_gauges(link_id id, std::shared_ptr<const link_gauges> gauges) {
+    const std::lock_guard lock(mutex_);
+    if (gauges) gauges_[id] = std::move(gauges);
   }
 
   stats snapshot() const {
@@ -50,11 +57,12 @@ class statistics {
       peer_stats& peer = result.peers[rank];
       result.bytes_sent += peer.bytes_sent = traffic_[rank].bytes_sent.get();
       result.bytes_received += peer.bytes_received = traffic_[rank].bytes_received.get();
+      result.links_mended += peer.links_mended = traffic_[rank].links_mended.get();
       peer.waited = std::chrono::nanoseconds(traffic_[rank].nanoseconds_waited.get());
     }
     // Collectives and messages have a link each.
-    for (const auto& [rank, gauges] : gauges_) {
-      peer_stats& peer = result.peers[rank];
+    for (const auto& [id, gauges] : gauges_) {
+      peer_stats& peer = result.peers[id.peer];
       peer.streams = std::max(peer.streams, gauges->streams.load());
       peer.round_trip = gauges->round_trip;
       peer.bytes_per_second = std::max(peer.bytes_per_second, gauges->bytes_per_second.load());
@@ -67,7 +75,7 @@ class statistics {
   std::vector<traffic> traffic_;
   mutable std::mutex mutex_;
   std::vector<peer_stats> peers_;
-  std::vector<std::pair<int, std::shared_ptr<const link_gauges>>> gauges_;
+  std::map<link_id, std::shared_ptr<const link_gauges>> gauges_;
 };
 
 }  // namespace rondo::detail

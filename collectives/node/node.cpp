@@ -9,6 +9,11 @@ namespace {
 // The kernel gives no event when the last byte sent is acknowledged.
 constexpr auto drain_interval = std::chrono::milliseconds(2);
 
+// Enough for what is in flight, for what the kernels of both hosts hold, and for acknowledgements that are under way.
+std::size_t replay_window_for(const message_limits& limits) {
+  return (std::size_t{16} << 20U) + (2 * limits.in_flight);
+}
+
 }  // namespace
 
 node::node(node_setup setup)
@@ -17,11 +22,16 @@ node::node(node_setup setup)
       counts_(setup.hosts),
       verdicts_(rank_, setup.hosts),
       log_(setup.log),
-      planner_(rank_, std::move(setup.job), setup.planning, setup.log),
+      planner_(rank_, setup.job, setup.planning, setup.log),
       engine_(rank_, routes_, counts_, planner_.limits()),
       mailbox_(rank_, routes_, counts_, planner_.limits()),
       control_(rank_, counts_.ranks(), links_, verdicts_),
-      watchdog_(engine_, control_, verdicts_, setup.log) {}
+      watchdog_(engine_, control_, verdicts_, setup.log, setup.timeout, setup.unreachable_timeout),
+      mender_(
+          {rank_, outage_limits(setup.unreachable_timeout, setup.job.network),
+           setup.replay_window.value_or(replay_window_for(planner_.limits())), [this] { alarm_ = time_point::min(); }},
+          links_, verdicts_, counts_, setup.log),
+      timeout_(setup.timeout) {}
 
 template <class Work>
 bool node::guarded(time_point now, Work work) {
@@ -48,25 +58,41 @@ bool node::guarded(time_point now, Work work) {
   return true;
 }
 
-void node::install(link_id id, std::unique_ptr<link> opened, std::string reason, bool mends) {
-  if (is_over() || links_.find(id) != nullptr) return;
-  if (carries_data(id.lane)) counts_.note_link(id.peer, *opened, std::move(reason));
+void node::install(link_id id, std::unique_ptr<link> opened, std::string reason, bool is_bridge,
+                   std::optional<std::uint32_t> generation) {
+  if (is_over()) return;
+  const bool is_new = links_.find(id) == nullptr && !(generation > 0U && links_.was_removed(id));
+  if (generation) {
+    alarm_ = time_point::min();
+    if (!is_new) return mender_.resume(id, std::move(opened), *generation);
+    opened = mender_.adopt(id, std::move(opened), *generation);
+  }
+  if (!is_new) return;
+  if (carries_data(id.lane)) counts_.note_link(id, *opened, std::move(reason));
   links_.install(id, std::move(opened));
   if (id.lane != lane::control) return;
-  control_.add_neighbour(id.peer, mends);
-  if (mends) log_.debug("rank {} is a new control neighbour", id.peer);
+  control_.add_neighbour(id.peer, is_bridge);
+  if (is_bridge) log_.debug("rank {} is a new control neighbour", id.peer);
   alarm_ = time_point::min();
 }
 
 void node::could_not_open(link_id id, const failure& cause, time_point now, bool vital) {
   if (is_over()) return;
-  if (id.lane != lane::control) return links_.could_not_open(id, cause);
-  if (!vital) {
+  // The peer would only see its link end, so it must be told of a shortage here.
+  const bool is_shortage = cause.code == errc::limit_reached && carries_data(id.lane);
+  if (id.lane != lane::control && !is_shortage) return links_.could_not_open(id, cause);
+  if (!vital && !is_shortage) {
     control_.give_up_on(id.peer, now);
   } else {
     watchdog_.suspect({id.peer, cause}, now);
   }
   alarm_ = now;
+}
+
+void node::redial_failed(link_id id, std::uint32_t generation, const failure& cause) {
+  if (is_over()) return;
+  mender_.redial_failed(id, generation, cause);
+  alarm_ = time_point::min();
 }
 
 bool node::try_straight(const request& what, const brief_wait& wait) noexcept {
@@ -180,8 +206,14 @@ void node::attend(time_point now) {
   if (is_over()) return;
   for (operation& op : finished_) op.watched.unlink();
   guarded(now, [&] {
+    alarm_ = never;
+    const time_point mend_at = mender_.review(now);
+    std::optional<link_fault> fault = mender_.take_fault();
+    if (fault && phase_ != phase::lingering) watchdog_.suspect(std::move(*fault), now);
     control_.poll(now);
-    alarm_ = std::min(control_.mend(now), watchdog_.review(now));
+    // A link that has broken meanwhile has set the alarm.
+    const time_point next = std::min({mend_at, control_.bridge_gaps(now), watchdog_.review(now)});
+    alarm_ = std::min(alarm_, next);
     if (close_ != nullptr && !is_busy()) continue_closing(now);
     return true;
   });
@@ -200,13 +232,21 @@ void node::continue_closing(time_point now) {
   if (phase_ == phase::finishing) {
     phase_ = phase::lingering;
     close_->deadline = close_->deadline == never ? never : now + (close_->deadline - close_->started);
+    deliver_by_ = close_->has_own_deadline ? close_->deadline : later_by(now, timeout_);
     control_.say_goodbye();
   }
   bool drained = true;
   for (const link_id id : links_.open_links())
     drained = (!carries_data(id.lane) || links_.find(id)->drain()) && drained;
+  if (now >= close_->deadline && now < deliver_by_ && !mender_.is_delivered()) {
+    if (!std::exchange(has_warned_of_close_, true))
+      log_.warn("closing waits for what this rank has sent to reach a host that is busy or silent");
+    alarm_ = std::min(alarm_, now + std::min<clock::duration>(drain_interval + (now - close_->deadline) / 8,
+                                                              std::chrono::milliseconds(100)));
+    return;
+  }
   if (!drained && now >= close_->deadline) {
-    log_.warn("closing while a busy rank has yet to take its data, which the kernel keeps for some minutes only");
+    log_.warn("closing while a busy rank has yet to take its data, which may be lost");
   }
   if ((drained && control_.is_alone()) || now >= close_->deadline) return end(phase::closed);
   alarm_ = std::min({alarm_, close_->deadline, drained ? never : now + drain_interval});

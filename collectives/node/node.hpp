@@ -1,5 +1,6 @@
 #pragma once
 
+#include "collectives/control/link_mender.hpp"
 #include "collectives/control/watchdog.hpp"
 #include "collectives/engine/mailbox.hpp"
 #include "collectives/engine/planner.hpp"
@@ -14,6 +15,10 @@ struct node_setup {
   cluster job;
   plan_settings planning;
   logger log;
+  std::chrono::milliseconds timeout = options().timeout;
+  std::chrono::milliseconds unreachable_timeout = options().unreachable_timeout;
+  /// What a resumable link may keep for replay. By default that follows from the path.
+  std::optional<std::size_t> replay_window;
 };
 
 /// One rank of one communicator, as a state machine with no I/O of its own and no clock: its owner opens the links
@@ -34,9 +39,17 @@ class node {
   void set_device(std::shared_ptr<accelerator> device) noexcept { routes_.set_device(std::move(device)); }
   const message_limits& limits() const noexcept { return planner_.limits(); }
   bool uses_device_chunks() const noexcept { return planner_.uses_device_chunks(); }
-  /// `mends` is for a control link that the communicator did not start with.
-  void install(link_id id, std::unique_ptr<link> opened, std::string reason, bool mends = false);
-  /// A control link is `vital` unless it was to mend the graph. A data link is missed only by what uses it.
+  /// `is_bridge` is for a control link that the communicator did not start with. A link that has a `generation` is the
+  /// carrier of a `resumable_link`, which may be open already.
+  void install(link_id id, std::unique_ptr<link> opened, std::string reason, bool is_bridge = false,
+               std::optional<std::uint32_t> generation = {});
+  /// As those of `link_mender`.
+  void add_stream(link_id id, std::uint32_t generation, int number, byte_stream connection) {
+    mender_.add_stream(id, generation, number, std::move(connection));
+  }
+  void renew(link_id id) { mender_.renew(id); }
+  void redial_failed(link_id id, std::uint32_t generation, const failure& cause);
+  /// A control link is `vital` unless it is a bridge. A data link is missed only by what uses it.
   void could_not_open(link_id id, const failure& cause, time_point now, bool vital = true);
 
   /// Tries to run a small collective to its end, with no operation to stand for it. If that fails it may have begun,
@@ -44,7 +57,8 @@ class node {
   bool try_straight(const request& what, const brief_wait& wait) noexcept;
   /// Fills in `op`, all but its times and `awaited`, from `what`, and submits it.
   void submit(request& what, operation& op);
-  /// Sets `op.outcome` and finishes it at once if it cannot run. A close lingers until its deadline at most.
+  /// Sets `op.outcome` and finishes it at once if it cannot run. A close lingers until its deadline at most,
+  /// unless that is not its own and another host has yet to get what was sent.
   void submit(operation& op);
   /// Throws what `submit` would refuse any of `ops` for.
   void check_all(std::span<operation* const> ops);
@@ -102,10 +116,15 @@ class node {
   mailbox mailbox_;
   control_plane control_;
   watchdog watchdog_;
+  link_mender mender_;
+  std::chrono::milliseconds timeout_;
 
   phase phase_ = phase::open;
   operation_list finished_;
   operation* close_ = nullptr;
+  /// Until when a close waits for its data to reach other hosts.
+  time_point deliver_by_;
+  bool has_warned_of_close_ = false;
   std::shared_ptr<const failure> failure_;
   std::uint64_t incomplete_at_failure_ = 0;
   time_point alarm_ = never;

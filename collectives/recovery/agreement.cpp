@@ -1,201 +1,250 @@
 #include "collectives/recovery/agreement.hpp"
 
+#include "collectives/recovery/contacts.hpp"
 #include "runtime/errors/raise.hpp"
 #include "runtime/settings/validate.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace rondo::detail {
 namespace {
-
-// While the lowest rank answers this soon, there are O(N) connections rather than O(N^2).
-constexpr std::chrono::milliseconds wait_for_lowest_rank{100};
 
 bool is_rank_list(const std::vector<std::int32_t>& ranks, int size) {
   return std::ranges::adjacent_find(ranks, std::greater_equal()) == ranks.end() &&
          (ranks.empty() || (ranks.front() >= 0 && ranks.back() < size));
 }
 
+bool is_well_formed(const stance& told, int size) {
+  const auto is_rank = [size](int rank) { return rank >= 0 && rank < size; };
+  return is_rank(told.rank) && is_rank_list(told.dead, size) && is_rank_list(told.written_off, size) &&
+         is_rank_list(told.value.survivors, size) && std::ranges::all_of(told.votes, is_rank, &vote::rank);
+}
+
 }  // namespace
 
 agreement::agreement(setup given, time_point now)
     : size_(given.size),
+      term_(term_for(size_)),
+      quorum_(given.quorum),
       fresh_group_(given.fresh_group),
-      own_{.rank = given.rank, .first_incomplete = given.first_incomplete, .applicants = std::move(given.applicants)},
-      deadline_(std::max(given.deadline, now)),
+      own_(votes_[given.rank]),
       leader_(given.rank),
+      began_(now),
+      deadline_(std::max(given.deadline, now)),
+      write_off_at_(given.write_off_at),
       leader_since_(now) {
+  own_ = {{.rank = given.rank, .first_incomplete = given.first_incomplete, .applicants = std::move(given.applicants)},
+          version_};
   if (!given.cause) return;
   for (const culprit& blamed : given.cause->culprits) {
     if (given.cause->code == errc::timed_out && blamed.rank == own_.rank) own_.overslept = true;
-    // This rank may know a route to it that the leader does not.
-    if (given.cause->code == errc::rank_died && blamed.rank >= 0 && blamed.rank < size_) want(blamed.rank);
+    if (given.cause->code == errc::rank_died && blamed.rank >= 0 && blamed.rank < size_ && blamed.rank != own_.rank)
+      blamed_.push_back(blamed.rank);
   }
 }
 
-stance agreement::current(time_point now) const {
-  stance told = own_;
-  told.patience_ms = std::chrono::ceil<std::chrono::milliseconds>(std::max(deadline_, now) - now).count();
-  return told;
+stance agreement::current(time_point now, std::uint64_t told) const {
+  const auto patience = std::chrono::ceil<std::chrono::milliseconds>(std::max(deadline_, now) - now);
+  stance news{own_.rank,
+              static_cast<std::uint64_t>(patience.count()),
+              {dead_.begin(), dead_.end()},
+              {written_off_.begin(), written_off_.end()},
+              own_.promised,
+              proposed_,
+              value_,
+              is_decided_};
+  for (const auto& [rank, each] : votes_) {
+    if (each.learnt > told && !is_decided_) news.votes.push_back(each);
+  }
+  return news;
 }
 
 void agreement::hear(stance theirs, time_point now) {
-  if (theirs.rank < 0 || theirs.rank >= size_ || theirs.rank == own_.rank || !is_rank_list(theirs.dead, size_) ||
-      !is_rank_list(theirs.value.survivors, size_)) {
+  if (theirs.rank == own_.rank || !is_well_formed(theirs, size_))
     raise(errc::protocol_error, "a recovery message names ranks that a job of {} does not have", size_);
-  }
   // Ballots since a rank's death have not waited for it, so its last words may contradict them.
-  if (is_over() || is_dead(theirs.rank)) return;
-  if (const auto known = heard_.find(theirs.rank); known != heard_.end() && known->second.version >= theirs.version)
-    return;
+  if (is_over() || dead_.contains(theirs.rank)) return;
 
   for (const int rank : theirs.dead) bury(rank);
+  for (const int rank : theirs.written_off) write_off(rank);
   const std::chrono::milliseconds patience(std::min<std::uint64_t>(theirs.patience_ms, 1ULL << 62U));
   deadline_ = std::min(deadline_, later_by(now, patience));
-  if (theirs.promised > own_.promised) {
-    own_.promised = theirs.promised;
-    phase_began_ = now;
-    ++own_.version;
+  if (theirs.is_decided || theirs.proposed > proposed_) {
+    proposed_ = theirs.proposed;
+    value_ = std::move(theirs.value);
+    is_decided_ = theirs.is_decided;
+    ++version_;
   }
-  if (theirs.is_decided || (theirs.accepted == own_.promised && theirs.accepted > own_.accepted)) {
-    own_.accepted = theirs.accepted;
-    own_.value = theirs.value;
-    own_.is_decided = theirs.is_decided;
-    ++own_.version;
+  if (theirs.promised > own_.promised) promise(theirs.promised, now);
+  if (proposed_ == own_.promised && proposed_ > own_.accepted) accept();
+
+  for (vote& each : theirs.votes) {
+    if (each.rank == own_.rank || dead_.contains(each.rank)) continue;
+    known_vote& known = votes_[each.rank];
+    if (known.learnt == 0 || each.version > known.version) known = {std::move(each), ++version_};
   }
-  if (!is_dead(theirs.rank)) heard_[theirs.rank] = std::move(theirs);
 }
 
 void agreement::bury(int rank) {
-  if (is_over() || rank == own_.rank || is_dead(rank)) return;
-  own_.dead.insert(std::ranges::upper_bound(own_.dead, rank), rank);
-  heard_.erase(rank);
+  if (is_over() || rank == own_.rank || !dead_.insert(rank).second) return;
+  votes_.erase(rank);
+  written_off_.erase(rank);
+  ++version_;
+}
+
+void agreement::note_silence(int rank) {
+  if (write_off_at_ != never) write_off(rank);
+}
+
+void agreement::write_off(int rank) {
+  if (rank != own_.rank && !dead_.contains(rank) && written_off_.insert(rank).second) ++version_;
+}
+
+void agreement::promise(ballot latest, time_point now) {
+  own_.promised = latest;
+  phase_began_ = now;
+  note_own_vote();
+}
+
+void agreement::accept() {
+  own_.accepted = proposed_;
+  note_own_vote();
+}
+
+void agreement::note_own_vote() {
   ++own_.version;
+  own_.learnt = ++version_;
 }
 
 void agreement::advance(time_point now) {
   alarm_ = never;
   if (is_over()) return;
-  gave_up_ = has_come(later_by(deadline_, longest_overtime), now);
+  for (const int rank : blamed_) {
+    if (!votes_.contains(rank) && has_come(write_off_at_, now)) write_off(rank);
+  }
+  gave_up_ =
+      has_come(later_by(deadline_, longest_overtime(size_)), now) || (is_roll_complete() && !is_quorum(present()));
   if (gave_up_) return;
-  want(lowest_living());
+  choose_contacts(now);
   if (const int leader = current_leader(); leader != std::exchange(leader_, leader)) leader_since_ = now;
   leader_ == own_.rank ? lead(now) : follow(now);
 }
 
+void agreement::choose_contacts(time_point now) {
+  const auto round = static_cast<int>((now - began_) / term_);
+  contacts_ = contacts_of(own_.rank, size_, round,
+                          [&](int rank) { return dead_.contains(rank) || written_off_.contains(rank); });
+  // A control neighbour knows a route that has worked, on which a refusal is proof.
+  for (const int rank : blamed_) {
+    if (std::has_single_bit(static_cast<unsigned>((own_.rank + size_ - rank) % size_))) contacts_.insert(rank);
+  }
+  std::erase_if(contacts_, [&](int rank) { return dead_.contains(rank); });
+  if (std::ssize(contacts_) + 1 < living()) has_come(began_ + ((round + 1) * term_), now);
+}
+
 // A leader needs up to a term for the roll, and one for each phase.
 void agreement::follow(time_point now) {
-  want(leader_);
-  if (!has_come(later_by(std::max(deadline_, leader_since_), 3 * term), now)) return;
+  if (!has_come(later_by(std::max(deadline_, leader_since_), 3 * term_), now)) return;
   deposed_.insert(leader_);
   advance(now);
 }
 
 void agreement::lead(time_point now) {
-  if (!call_the_roll(now)) return;
+  if (!is_roll_complete() && !has_come(std::max(deadline_, began_ + term_), now)) return;
+  gave_up_ = !is_quorum(present());
+  if (gave_up_) return;
   if (own_.promised.round == 0 || own_.promised.leader != own_.rank) {
     // Two leaders that outbid each other at once would never finish.
-    const bool has_rival = own_.promised.round != 0 && !is_dead(own_.promised.leader);
-    if (has_rival && !has_come(phase_began_ + term, now)) return;
-    own_.promised = {own_.promised.round + 1, own_.rank};
-    phase_began_ = now;
-    ++own_.version;
+    const bool has_rival = own_.promised.round != 0 && !dead_.contains(own_.promised.leader);
+    if (has_rival && !has_come(phase_began_ + term_, now)) return;
+    promise({own_.promised.round + 1, own_.rank}, now);
   }
   if (own_.accepted != own_.promised) {
-    if (!has_answers(&stance::promised, now)) return;
-    propose(agreeing(&stance::promised));
+    if (!has_answers(&vote::promised, now)) return;
+    propose();
     phase_began_ = now;
   }
-  if (!has_answers(&stance::accepted, now)) return;
-  own_.is_decided = true;
-  ++own_.version;
+  if (!has_answers(&vote::accepted, now)) return;
+  is_decided_ = true;
+  ++version_;
 }
 
-// True once a quorum is present, and nobody else is worth waiting for.
-bool agreement::call_the_roll(time_point now) {
-  if (searching_since_ == never) {
-    if (lowest_living() != own_.rank && !has_come(leader_since_ + wait_for_lowest_rank, now)) return false;
-    searching_since_ = now;
-    for (int rank = 0; rank < size_; ++rank) want(rank);
+// Whether nobody else is worth waiting for.
+bool agreement::is_roll_complete() const {
+  const auto absent = std::ranges::count_if(written_off_, [&](int rank) { return !votes_.contains(rank); });
+  return std::ssize(votes_) + absent == living();
+}
+
+bool agreement::has_answers(ballot vote::* answer, time_point now) {
+  time_point wait_until = now;
+  for (const auto& [rank, each] : votes_) {
+    if (each.*answer == own_.promised) continue;
+    wait_until = std::max({wait_until, phase_began_ + term_, written_off_.contains(rank) ? now : deadline_});
   }
-  const bool is_complete = std::ssize(heard_) + 1 == living();
-  if (!is_complete && !has_come(std::max(deadline_, searching_since_ + term), now)) return false;
-  gave_up_ = !is_quorum(present());
-  return !gave_up_;
-}
-
-bool agreement::has_answers(ballot stance::* answer, time_point now) {
-  const bool is_unanimous =
-      std::ranges::all_of(heard_, [&](const auto& each) { return each.second.*answer == own_.promised; });
-  return (is_unanimous || has_come(std::max(deadline_, phase_began_ + term), now)) && is_quorum(agreeing(answer));
+  if (!has_come(wait_until, now)) return false;
+  const voters counted = agreeing(answer);
+  if (is_quorum(counted)) return true;
+  gave_up_ = std::ranges::all_of(votes_, [&](const auto& each) {
+    return each.second.*answer == own_.promised || written_off_.contains(each.first);
+  });
+  return false;
 }
 
 // A value that any voter has accepted may have been decided, so the latest of them stands.
-void agreement::propose(const stances& voters) {
-  const stance& latest = **std::ranges::max_element(voters, {}, &stance::accepted);
-  succession value = latest.value;
-  if (latest.accepted.round == 0) {
-    value = {fresh_group_, own_.first_incomplete};
-    for (const stance* const voter : voters) {
-      value.first_incomplete = std::min(value.first_incomplete, voter->first_incomplete);
-      value.survivors.push_back(voter->rank);
-      value.newcomers.insert(value.newcomers.end(), voter->applicants.begin(), voter->applicants.end());
+void agreement::propose() {
+  if (proposed_.round == 0) {
+    value_ = {fresh_group_, own_.first_incomplete};
+    for (const vote* const voter : agreeing(&vote::promised)) {
+      value_.first_incomplete = std::min(value_.first_incomplete, voter->first_incomplete);
+      value_.survivors.push_back(voter->rank);
+      value_.newcomers.insert(value_.newcomers.end(), voter->applicants.begin(), voter->applicants.end());
     }
-    value.newcomers.resize(std::min(value.newcomers.size(), max_ranks - voters.size()));
+    value_.newcomers.resize(std::min(value_.newcomers.size(), max_ranks - value_.survivors.size()));
   }
-  own_.value = std::move(value);
-  own_.accepted = own_.promised;
-  ++own_.version;
+  proposed_ = own_.promised;
+  accept();
 }
 
 int agreement::current_leader() const {
-  const auto first = std::ranges::find_if(heard_, [&](const auto& each) { return !deposed_.contains(each.first); });
-  return first == heard_.end() ? own_.rank : std::min(first->first, own_.rank);
+  return std::ranges::find_if(
+             votes_,
+             [&](const auto& each) { return !deposed_.contains(each.first) && !written_off_.contains(each.first); })
+      ->first;
 }
 
-agreement::stances agreement::present() const {
-  stances all{&own_};
-  for (const auto& [rank, each] : heard_) all.push_back(&each);
-  std::ranges::sort(all, {}, &stance::rank);
+agreement::voters agreement::present() const {
+  voters all;
+  for (const auto& [rank, each] : votes_) all.push_back(&each);
   return all;
 }
 
-agreement::stances agreement::agreeing(ballot stance::* answer) const {
-  stances voters = present();
-  std::erase_if(voters, [&](const stance* each) { return each->*answer != own_.promised; });
-  return voters;
+agreement::voters agreement::agreeing(ballot vote::* answer) const {
+  voters counted = present();
+  std::erase_if(counted, [&](const vote* each) { return each->*answer != own_.promised; });
+  return counted;
 }
 
 // Ranks that overslept cannot tell members that died from members that went on without them and have since finished.
 // So among themselves they count nobody as dead.
-bool agreement::is_quorum(const stances& voters) const {
-  const bool counts_deaths = !std::ranges::all_of(voters, &stance::overslept);
+bool agreement::is_quorum(const voters& counted) const {
+  const auto doubled = 2 * std::ssize(counted);
+  if (quorum_ == quorum::majority) return doubled > size_;
+  const bool counts_deaths = !std::ranges::all_of(counted, &vote::overslept);
   const int electorate = counts_deaths ? living() : size_;
-  const int lowest = counts_deaths ? lowest_living() : 0;
-  const auto doubled = 2 * std::ssize(voters);
-  return doubled > electorate || (doubled == electorate && voters.front()->rank == lowest);
-}
-
-bool agreement::is_dead(int rank) const { return std::ranges::binary_search(own_.dead, rank); }
-
-int agreement::lowest_living() const {
-  int rank = 0;
-  while (is_dead(rank)) ++rank;
-  return rank;
+  int lowest = 0;
+  while (counts_deaths && dead_.contains(lowest)) ++lowest;
+  return doubled > electorate || (doubled == electorate && counted.front()->rank == lowest);
 }
 
 std::vector<int> agreement::missing() const {
   std::vector<int> ranks;
   for (int rank = 0; rank < size_; ++rank) {
-    const auto known = heard_.find(rank);
-    const bool answers = known != heard_.end() && known->second.promised == own_.promised && !deposed_.contains(rank);
-    if (rank != own_.rank && !is_dead(rank) && !answers) ranks.push_back(rank);
+    const auto known = votes_.find(rank);
+    const bool answers = known != votes_.end() && known->second.promised == own_.promised && !deposed_.contains(rank);
+    if (!dead_.contains(rank) && !answers) ranks.push_back(rank);
   }
   return ranks;
-}
-
-void agreement::want(int rank) {
-  if (rank != own_.rank && !is_dead(rank) && wanted_.insert(rank).second) newly_wanted_.push_back(rank);
 }
 
 bool agreement::has_come(time_point when, time_point now) {

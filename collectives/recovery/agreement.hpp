@@ -12,19 +12,20 @@
 namespace rondo::detail {
 
 /// One rank's part in choosing the successor of a communicator, by single-decree Paxos. It has no I/O and no clock:
-/// its owner dials the ranks that it wants, sends its stance over every connection whenever `version` changes, and
-/// calls `advance` after each event and at `alarm`.
+/// its owner stays connected to its `contacts`, sends a stance over every connection when `version` changes, and
+/// calls `advance` after each event and at `alarm`. Ranks pass each other's votes on, so the leader needs no more
+/// connections than any other.
 ///
 /// The lowest rank that is present leads. Its promise to a ballot of its own is Paxos's "prepare", and its acceptance
-/// is the proposal; the others copy both. A quorum is a majority of the ranks not proven dead, so it shrinks as ranks
-/// die, and a death may take the only overlap of two quorums with it. Therefore the leader waits in each phase for
-/// every rank that it has heard from, and settles for a quorum only once their time is up.
+/// is the proposal; the others copy both. Under `quorum::survivors` a quorum is a majority of the ranks not proven
+/// dead, so it shrinks as ranks die, and a death may take the only overlap of two quorums with it. Therefore the leader
+/// waits in each phase for every rank that it has heard of, and settles for a quorum only once their time is up.
 class agreement {
  public:
-  /// How long a rank gets for each answer once the deadline has passed.
-  static constexpr std::chrono::milliseconds term{1000};
+  /// How long a rank gets for each answer once the deadline has passed. News takes longer to cross a large job.
+  static constexpr std::chrono::milliseconds term_for(int size) { return std::chrono::seconds(1 + (size / 128)); }
   /// It is over this long after the deadline, at the latest.
-  static constexpr auto longest_overtime = 10 * term;
+  static constexpr std::chrono::milliseconds longest_overtime(int size) { return 10 * term_for(size); }
 
   struct setup {
     int rank = 0;
@@ -37,6 +38,9 @@ class agreement {
     std::uint64_t fresh_group = 0;
     /// When absent ranks are left out. The earliest of all ranks' counts.
     time_point deadline = never;
+    /// When absent ranks are written off, if `cause` blames them as dead. With `never`, no rank is written off.
+    time_point write_off_at = never;
+    rondo::quorum quorum = quorum::survivors;
   };
 
   agreement(setup given, time_point now);
@@ -45,57 +49,77 @@ class agreement {
   void hear(stance theirs, time_point now);
   /// `rank` has refused a connection, so it will never take part again.
   void bury(int rank);
+  /// The host of `rank` has been silent for `RONDO_UNREACHABLE_TIMEOUT`.
+  void note_silence(int rank);
   void advance(time_point now);
   time_point alarm() const noexcept { return alarm_; }
 
-  /// Ranks to stay connected to from now on, until they are dead.
-  std::vector<int> take_wanted() { return std::exchange(newly_wanted_, {}); }
-  std::uint64_t version() const noexcept { return own_.version; }
-  stance current(time_point now) const;
+  const std::set<int>& contacts() const noexcept { return contacts_; }
+  std::uint64_t version() const noexcept { return version_; }
+  /// For a connection that has been told all up to the version `told`.
+  stance current(time_point now, std::uint64_t told) const;
 
-  bool is_over() const noexcept { return own_.is_decided || gave_up_; }
+  bool is_over() const noexcept { return is_decided_ || gave_up_; }
   /// Null until there is one, and for good if this rank gave up. It may leave this rank out.
-  const succession* decision() const noexcept { return own_.is_decided ? &own_.value : nullptr; }
-  bool is_dead(int rank) const;
+  const succession* decision() const noexcept { return is_decided_ ? &value_ : nullptr; }
   /// The ranks that are not proven dead, and did not answer or stopped answering.
   std::vector<int> missing() const;
+  int living() const noexcept { return size_ - static_cast<int>(dead_.size()); }
 
  private:
-  using stances = std::vector<const stance*>;
+  struct known_vote : vote {
+    /// The `version_` at which this rank learnt of it.
+    std::uint64_t learnt = 0;
+  };
+  using voters = std::vector<const vote*>;
+
+  void write_off(int rank);
+  void promise(ballot latest, time_point now);
+  void accept();
+  void note_own_vote();
+  void choose_contacts(time_point now);
 
   void follow(time_point now);
   void lead(time_point now);
-  bool call_the_roll(time_point now);
-  bool has_answers(ballot stance::* answer, time_point now);
-  void propose(const stances& voters);
+  bool is_roll_complete() const;
+  bool has_answers(ballot vote::* answer, time_point now);
+  void propose();
 
   int current_leader() const;
-  stances present() const;
-  stances agreeing(ballot stance::* answer) const;
-  int living() const noexcept { return size_ - static_cast<int>(own_.dead.size()); }
-  int lowest_living() const;
-  bool is_quorum(const stances& voters) const;
-  void want(int rank);
+  voters present() const;
+  voters agreeing(ballot vote::* answer) const;
+  bool is_quorum(const voters& counted) const;
   /// False until `when`, and sets the alarm for it.
   bool has_come(time_point when, time_point now);
 
   int size_;
+  std::chrono::milliseconds term_;
+  rondo::quorum quorum_;
   std::uint64_t fresh_group_;
-  stance own_;
-  /// The latest of each other rank that is not dead.
-  std::map<int, stance> heard_;
-  /// Leaders that took too long.
-  std::set<int> deposed_;
-  std::set<int> wanted_;
-  std::vector<int> newly_wanted_;
+
+  std::uint64_t version_ = 1;
+  /// The latest of each rank that is not dead, this one included.
+  std::map<int, known_vote> votes_;
+  known_vote& own_;
+  std::set<int> dead_;
+  std::set<int> written_off_;
+  ballot proposed_;
+  succession value_;
+  bool is_decided_ = false;
   bool gave_up_ = false;
 
-  time_point deadline_;
-  time_point alarm_ = never;
+  /// Those that the failure blames as dead.
+  std::vector<int> blamed_;
+  std::set<int> contacts_;
+  /// Leaders that took too long.
+  std::set<int> deposed_;
   int leader_;
+
+  time_point began_;
+  time_point deadline_;
+  time_point write_off_at_;
+  time_point alarm_ = never;
   time_point leader_since_;
-  /// When it began to dial every rank.
-  time_point searching_since_ = never;
   /// When the promised ballot entered its present phase.
   time_point phase_began_;
 };

@@ -1,5 +1,7 @@
 #include "collectives/recovery/council.hpp"
 
+#include "net/bootstrap/reach.hpp"
+#include "net/socket/system_calls.hpp"
 #include "runtime/errors/raise.hpp"
 
 #include <algorithm>
@@ -9,13 +11,8 @@ namespace {
 
 using framed_stance = std::shared_ptr<const std::vector<std::byte>>;
 
-// One buffer, so that two sends on a connection cannot interleave.
 framed_stance frame_of(const stance& told) {
   return std::make_shared<const std::vector<std::byte>>(encode(encode(told)));
-}
-
-asio::awaitable<void> send_stance(std::shared_ptr<socket> line, framed_stance told) {
-  co_await line->async_send(*told);
 }
 
 asio::awaitable<void> repeat_decision(socket caller, framed_stance decided) {
@@ -32,26 +29,27 @@ class council : public std::enable_shared_from_this<council> {
         job_(std::move(job)),
         rank_(given.rank),
         state_(std::move(given), clock::now()),
-        changed_(board_->strand()),
-        tasks_(board_->strand()) {}
+        changed_(board_->strand()) {}
 
   asio::awaitable<void> sit() {
     board_->connect(group(),
                     [weak = weak_from_this()](socket caller) { return converse(weak.lock(), std::move(caller)); });
-    for (react(); !state_.is_over(); react()) co_await changed_.wait(state_.alarm());
+    for (time_point next = react(); !state_.is_over(); next = react()) co_await changed_.wait(next);
   }
 
   void adjourn() {
     is_adjourned_ = true;
-    switchboard::call_handler for_latecomers;
-    if (state_.decision() != nullptr) {
-      for_latecomers = [decided = frame_of(state_.current(clock::now()))](socket caller) {
+    if (state_.decision() == nullptr) {
+      board_->disconnect(group());
+    } else {
+      board_->conclude(group(), [decided = frame_of(state_.current(clock::now(), 0))](socket caller) {
         return repeat_decision(std::move(caller), decided);
-      };
+      });
     }
-    board_->disconnect(group(), std::move(for_latecomers));
-    tasks_.cancel();
-    for (const std::shared_ptr<socket>& line : std::exchange(lines_, {})) line->close();
+    for (auto& [peer, dialling] : contacts_) dialling.cancel();
+    for (const std::weak_ptr<line>& each : std::exchange(lines_, {})) {
+      if (const std::shared_ptr<line> open = each.lock()) open->connection.close();
+    }
   }
 
   succession result() const {
@@ -67,60 +65,108 @@ class council : public std::enable_shared_from_this<council> {
   }
 
  private:
+  struct line {
+    socket connection;
+    /// The version of the agreement that it has been sent.
+    std::uint64_t told = 0;
+    bool is_sending = false;
+    /// Until then the peer may be late, and would only pile up what it is sent.
+    bool has_spoken = false;
+  };
+
   std::uint64_t group() const noexcept { return ~job_->group; }
 
-  void react() {
-    if (is_adjourned_) return;
+  // Returns when it next needs to be called.
+  time_point react() {
     const time_point now = clock::now();
     state_.advance(now);
-    if (std::exchange(told_, state_.version()) != state_.version()) {
-      const framed_stance told = frame_of(state_.current(now));
-      for (const std::shared_ptr<socket>& line : lines_) tasks_.spawn(send_stance(line, told));
+    follow_contacts();
+    // In a large job, passing each vote on by itself would take far more messages than waiting for the next few.
+    if (now < next_telling_ && !state_.is_over()) return std::min(state_.alarm(), next_telling_);
+    std::erase_if(lines_, [](const std::weak_ptr<line>& each) { return each.expired(); });
+    std::map<std::uint64_t, framed_stance> frames;
+    for (const std::weak_ptr<line>& each : lines_) {
+      const std::shared_ptr<line> to = each.lock();
+      if (to->is_sending || to->told == state_.version() || (to->told != 0 && !to->has_spoken)) continue;
+      framed_stance& frame = frames[to->told];
+      if (!frame) frame = frame_of(state_.current(now, to->told));
+      tell(to, frame);
+      next_telling_ = now + (std::chrono::microseconds(std::min(job_->size(), 512)) * 100);
     }
-    for (const int peer : state_.take_wanted()) tasks_.spawn(stay_in_touch(shared_from_this(), peer));
-    changed_.notify();
+    return state_.alarm();
+  }
+
+  void tell(const std::shared_ptr<line>& to, const framed_stance& frame) {
+    to->told = state_.version();
+    to->is_sending = true;
+    to->connection.async_send(*frame, [self = shared_from_this(), to, frame](error_code) {
+      to->is_sending = false;
+      if (to->told != self->state_.version()) self->changed_.notify();
+    });
+  }
+
+  void follow_contacts() {
+    for (auto& [peer, dialling] : contacts_) {
+      if (!state_.contacts().contains(peer)) dialling.cancel();
+    }
+    std::erase_if(contacts_, [&](const auto& each) { return !state_.contacts().contains(each.first); });
+    for (const int peer : state_.contacts()) {
+      const auto [entry, is_new] = contacts_.try_emplace(peer, board_->strand());
+      if (is_new) entry->second.spawn(stay_in_touch(shared_from_this(), peer));
+    }
   }
 
   // Throws when the connection ends.
   static asio::awaitable<void> converse(std::shared_ptr<council> self, socket connection) {
     if (!self || self->is_adjourned_) co_return;
-    const auto line = std::make_shared<socket>(std::move(connection));
-    std::erase_if(self->lines_, [](const auto& each) { return each->state() != socket_state::ready; });
-    self->lines_.push_back(line);
-    self->tasks_.spawn(send_stance(line, frame_of(self->state_.current(clock::now()))));
+    // A caller whose host has fallen silent must not keep a descriptor for good.
+    keep_alive(connection.native_handle(), self->limits_.stuck);
+    const auto with = std::make_shared<line>(line{std::move(connection)});
+    self->lines_.push_back(with);
+    self->changed_.notify();
     for (;;) {
-      auto theirs = co_await receive_message<stance>(*line, join_reply::longest);
+      auto theirs = co_await receive_message<stance>(with->connection, join_reply::longest);
+      const std::uint64_t before = self->state_.version();
       self->state_.hear(std::move(theirs), clock::now());
-      self->react();
+      if (!std::exchange(with->has_spoken, true) || self->state_.version() != before) self->changed_.notify();
     }
   }
 
   static asio::awaitable<void> stay_in_touch(std::shared_ptr<council> self, int peer) {
     constexpr clock::duration longest_pause = std::chrono::milliseconds(100);
-    for (clock::duration pause = std::chrono::microseconds(100); !self->is_adjourned_ && !self->state_.is_dead(peer);
+    clock::duration patience = self->limits_.give_up;
+    for (clock::duration pause = std::chrono::microseconds(100); !self->is_adjourned_;
          pause = std::min(2 * pause, longest_pause)) {
+      bool has_connected = false;
       try {
-        socket connection = co_await self->dial(peer);
+        socket connection = co_await self->dial(peer, patience);
+        has_connected = true;
         co_await converse(self, std::move(connection));
       } catch (const error& trouble) {
         self->board_->log().debug("recovery: rank {}: {}", peer, trouble.what());
+        const bool is_silent = trouble.code() == errc::unreachable;
         if (trouble.code() == errc::connection_refused) self->state_.bury(peer);
+        if (is_silent && !has_connected) self->state_.note_silence(peer);
+        // A connection ends only after some silence.
+        patience = self->limits_.give_up - (is_silent ? self->limits_.stuck : clock::duration::zero());
       }
-      self->react();
+      self->changed_.notify();
       co_await sleep_until(clock::now() + pause);
     }
   }
 
   // A Unix socket also refuses when its backlog is full, so only TCP's refusal counts. On this host one address is as
   // good as all, some of which may take seconds to fail.
-  asio::awaitable<socket> dial(int peer) {
+  asio::awaitable<socket> dial(int peer, clock::duration patience) {
     member callee = job_->members[peer];
-    if (callee.host_key == board_->self().host_key) {
-      try {
-        co_return co_await board_->dial(callee, group(), socket_type::proxy);
-      } catch (const error& trouble) {
-        if (trouble.code() == errc::connection_refused && !callee.addresses.empty()) callee.addresses.resize(1);
-      }
+    if (callee.host_key != board_->self().host_key) {
+      answered_call call = co_await reach(board_, callee, group(), socket_type::bootstrap, limits_, patience);
+      co_return std::move(call.connection);
+    }
+    try {
+      co_return co_await board_->dial(callee, group(), socket_type::proxy);
+    } catch (const error& trouble) {
+      if (trouble.code() == errc::connection_refused && !callee.addresses.empty()) callee.addresses.resize(1);
     }
     co_return co_await board_->dial(callee, group(), socket_type::bootstrap);
   }
@@ -130,7 +176,10 @@ class council : public std::enable_shared_from_this<council> {
                                job_->members[rank_].host, job_->size());
     const std::vector<int> missing = state_.missing();
     for (const int rank : missing) why.culprits.push_back({rank, job_->members[rank].host});
-    if (missing.empty()) {
+    if (board_->settings().quorum == quorum::majority && 2 * state_.living() <= job_->size()) {
+      why.message +=
+          fmt::format("RONDO_QUORUM=majority needs more than half, and {} are dead", job_->size() - state_.living());
+    } else if (missing.empty()) {
       why.message += "it was silent past a deadline, and the others may have gone on without it";
     } else {
       why.message += fmt::format("there is neither an answer nor proof of death from rank {} ({})", missing.front(),
@@ -145,10 +194,11 @@ class council : public std::enable_shared_from_this<council> {
   int rank_;
   agreement state_;
   strand_event changed_;
-  task_group tasks_;
-  std::vector<std::shared_ptr<socket>> lines_;
-  /// The version that all of `lines_` have been sent.
-  std::uint64_t told_ = 0;
+  outage_limits limits_{board_->settings().unreachable_timeout, job_->network};
+  /// The task that dials each contact.
+  std::map<int, task_group> contacts_;
+  std::vector<std::weak_ptr<line>> lines_;
+  time_point next_telling_;
   bool is_adjourned_ = false;
 };
 

@@ -7,7 +7,7 @@ namespace rondo::detail {
 
 /// Runs an `agreement` among the ranks of `job`, on the switchboard's strand. Throws `no_quorum` unless it yields a
 /// succession that has this rank. The switchboard repeats the decision to latecomers until it has
-/// `most_answering` newer ones.
+/// `most_concluded` newer ones.
 asio::awaitable<succession> hold_council(std::shared_ptr<switchboard> board, std::shared_ptr<const roster> job,
                                          agreement::setup given);
 

@@ -28,29 +28,44 @@ struct succession {
   }
 };
 
-/// All that a rank has to say in an agreement, and the only message. A later one replaces all earlier ones, so they
-/// may be lost, repeated or reordered.
-struct stance {
+/// What one rank has said in an agreement. Others pass it on. A later version replaces all earlier ones.
+struct vote {
   std::int32_t rank = 0;
+  std::uint32_t version = 1;
   std::uint64_t first_incomplete = 0;
   /// The others gave up waiting for it before, and so may have gone on without it long ago.
   bool overslept = false;
   /// The processes that it would let in.
   std::vector<member> applicants;
+  ballot promised;
+  ballot accepted;
 
-  std::uint64_t version = 1;
+  static void fields(auto& self, auto& wire) {
+    wire(self.rank, self.version, self.first_incomplete, self.overslept, self.applicants, self.promised, self.accepted);
+  }
+};
+
+/// What a rank knows in an agreement, and the only message. Knowledge only grows, so these may be repeated or
+/// reordered.
+struct stance {
+  std::int32_t rank = 0;
   /// How much longer it will wait for absent ranks.
   std::uint64_t patience_ms = 0;
   /// The ranks that are proven dead.
   std::vector<std::int32_t> dead;
+  /// The ranks that may be alive, but have been silent for too long to be waited for.
+  std::vector<std::int32_t> written_off;
   ballot promised;
-  ballot accepted;
+  /// The latest ballot in which any rank has accepted a value, and that value.
+  ballot proposed;
   succession value;
   bool is_decided = false;
+  /// Those that are new since the last stance on this connection.
+  std::vector<vote> votes;
 
   static void fields(auto& self, auto& wire) {
-    wire(self.rank, self.first_incomplete, self.overslept, self.applicants, self.version, self.patience_ms, self.dead,
-         self.promised, self.accepted, self.value, self.is_decided);
+    wire(self.rank, self.patience_ms, self.dead, self.written_off, self.promised, self.proposed, self.value,
+         self.is_decided, self.votes);
   }
 };
 

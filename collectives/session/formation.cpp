@@ -34,9 +34,11 @@ void formation::dial(bool (*chooses)(int own, int peer)) const {
   }
 }
 
-void formation::link_opened(link_id id, std::unique_ptr<link> opened, std::string reason) {
+void formation::link_opened(link_id id, std::unique_ptr<link> opened, std::string reason,
+                            std::optional<std::uint32_t> generation) {
   const bool is_original = id.lane == lane::control && missing_.erase(id.peer) != 0;
-  if (const auto core = session_.lock()) core->install(id, std::move(opened), std::move(reason), !is_original);
+  if (const auto core = session_.lock())
+    core->install(id, std::move(opened), std::move(reason), !is_original, generation);
   if (is_original) changed_.notify();
 }
 
@@ -44,8 +46,20 @@ void formation::link_failed(link_id id, const failure& cause) {
   if (const auto core = session_.lock()) core->could_not_open(id, cause, missing_.contains(id.peer));
 }
 
-void formation::stream_opened(link_id id, int number, descriptor connection) {
-  if (const auto core = session_.lock()) core->add_stream(id, number, std::move(connection));
+void formation::redial_failed(const redial& wish, const failure& cause) {
+  if (const auto core = session_.lock()) core->redial_failed(wish.id, wish.generation, cause);
+}
+
+void formation::stream_opened(link_id id, std::uint32_t generation, int number, byte_stream connection) {
+  if (const auto core = session_.lock()) core->add_stream(id, generation, number, std::move(connection));
+}
+
+void formation::better_route_found(link_id id) {
+  if (const auto core = session_.lock()) core->renew(id);
+}
+
+void formation::peer_failed(const failure& diagnosis) {
+  if (const auto core = session_.lock()) core->abort(diagnosis);
 }
 
 asio::awaitable<void> formation::complete(time_point deadline) {

@@ -25,9 +25,13 @@ class formation final : public mesh::client {
   asio::awaitable<void> complete(time_point deadline);
 
  private:
-  void link_opened(link_id id, std::unique_ptr<link> opened, std::string reason) override;
+  void link_opened(link_id id, std::unique_ptr<link> opened, std::string reason,
+                   std::optional<std::uint32_t> generation) override;
   void link_failed(link_id id, const failure& cause) override;
-  void stream_opened(link_id id, int number, descriptor connection) override;
+  void redial_failed(const redial& wish, const failure& cause) override;
+  void stream_opened(link_id id, std::uint32_t generation, int number, byte_stream connection) override;
+  void better_route_found(link_id id) override;
+  void peer_failed(const failure& diagnosis) override;
   void stopped() override { changed_.notify(); }
 
   void dial(bool (*chooses)(int own, int peer)) const;

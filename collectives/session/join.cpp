@@ -27,6 +27,7 @@ void check_joinable(const options& settings) {
           to_string(settings.algorithm));
   }
   if (std::ranges::count(settings.transports, transport::ib) < std::ssize(settings.transports)) return;
+  if (settings.encrypt) raise(errc::invalid_setting, "RONDO_TRANSPORT allows only ib, which RONDO_ENCRYPT rules out");
   try {
     choose_port(survey_ports(settings), 0);
   } catch (const error& trouble) {

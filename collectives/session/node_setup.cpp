@@ -38,7 +38,9 @@ node_setup node_setup_for(const options& settings, const roster& job, int rank, 
           std::move(hosts),
           {topology(host_keys, site_keys_of(job)), shared_memory, crowded, job.network},
           {settings.algorithm, settings.reproducible},
-          std::move(log)};
+          std::move(log),
+          settings.timeout,
+          settings.unreachable_timeout};
 }
 
 }  // namespace rondo::detail

@@ -74,6 +74,10 @@ asio::awaitable<communicator> find_successor(std::unique_ptr<handover> from, std
   agreement::setup given{old.rank(), old.job()->size(), old.first_incomplete(), old.fault(), {}, random_id()};
   for (const auto& each : from->guests) given.applicants.push_back(each->identity);
   given.deadline = deadline.value_or(later_by(clock::now(), default_patience(board->settings(), given.cause)));
+  if (!deadline)
+    given.write_off_at =
+        clock::now() + outage_limits(board->settings().unreachable_timeout, old.job()->network).give_up;
+  given.quorum = board->settings().quorum;
   const succession agreed = co_await hold_council(board, old.job(), given);
 
   const welcome news = successor_of(*old.job(), agreed);
@@ -82,7 +86,7 @@ asio::awaitable<communicator> find_successor(std::unique_ptr<handover> from, std
     if (std::ranges::count(agreed.newcomers, each->identity.id, &member::id) != 0)
       messengers.spawn(tell_newcomer(each, news));
   }
-  const time_point formed_by = std::max(given.deadline, clock::now() + agreement::longest_overtime);
+  const time_point formed_by = std::max(given.deadline, clock::now() + agreement::longest_overtime(news.job.size()));
   co_return co_await form_successor(resources, news, formed_by);
 }
 

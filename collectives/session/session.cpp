@@ -21,13 +21,16 @@ struct session::deferred_actions {
   std::shared_ptr<completion_queue> completions;
   std::shared_ptr<mesh> links;
   std::vector<link_id> to_open;
+  std::vector<redial> to_redial;
   bool stops_links = false;
+  std::shared_ptr<const failure> fault;
   std::shared_ptr<rank_resources> dropped;
   std::shared_lock<std::shared_mutex> context_pin;
 
   void run() noexcept {
     for (const link_id id : to_open) links->open(id);
-    if (stops_links) links->stop();
+    for (const redial& wish : to_redial) links->reopen(wish);
+    if (stops_links) links->stop(fault);
     links.reset();
     dropped.reset();
     context_pin = {};
@@ -104,6 +107,7 @@ void session::settle(deferred_actions& after) {
       for (const int file : removed->descriptors()) poller_->forget(file);
     }
     after.to_open = links.take_wanted();
+    after.to_redial = links.take_redials();
     after.links = mesh_;
   }
   while (operation* const op = node_.take_finished()) {
@@ -128,6 +132,7 @@ void session::settle(deferred_actions& after) {
   if (timeline_) std::exchange(timeline_, std::nullopt)->end(node_.fault().get());
   after.links = std::move(mesh_);
   after.stops_links = true;
+  after.fault = node_.fault();
   // After a failure, a recovery needs them.
   if (!node_.fault()) drop_resources(after);
   calls_.end_failure_waiters(node_.fault(), after.ended);
@@ -233,6 +238,7 @@ std::shared_ptr<const failure> session::refusal_of(const device_check& checked) 
 
 void session::set_times(operation& op, const request& what, time_point now) const {
   op.started = now;
+  op.has_own_deadline = what.options.deadline.has_value();
   op.deadline = what.options.deadline ? std::max(*what.options.deadline, now)
                                       : later_by(now, what.verb == verb::close ? default_linger : timeout_);
 }
@@ -278,13 +284,16 @@ void session::wake(poller::event cause) {
     if (cause == poller::event::turn) poller_->begin_turn();
     if (cause != poller::event::control) return take_turn(clock::now());
     node_.attend(clock::now());
-    arm(true);
+    if (!arm(true)) poller_->set_alarm(time_point::min());
+    // Looking after a data link may have read what the engine is waiting for.
+    is_asleep_ = false;
   });
 }
 
-void session::install(link_id id, std::unique_ptr<link> opened, std::string reason, bool mends) {
+void session::install(link_id id, std::unique_ptr<link> opened, std::string reason, bool is_bridge,
+                      std::optional<std::uint32_t> generation) {
   locked([&](deferred_actions&) {
-    node_.install(id, std::move(opened), std::move(reason), mends);
+    node_.install(id, std::move(opened), std::move(reason), is_bridge, generation);
     is_asleep_ = false;
   });
 }
@@ -296,11 +305,19 @@ void session::could_not_open(link_id id, const failure& cause, bool vital) {
   });
 }
 
-void session::add_stream(link_id id, int number, descriptor connection) {
+void session::add_stream(link_id id, std::uint32_t generation, int number, byte_stream connection) {
   locked([&](deferred_actions&) {
-    if (link* const open = node_.links().find(id)) open->add_stream(number, std::move(connection));
+    node_.add_stream(id, generation, number, std::move(connection));
     is_asleep_ = false;
   });
+}
+
+void session::renew(link_id id) {
+  locked([&](deferred_actions&) { node_.renew(id); });
+}
+
+void session::redial_failed(link_id id, std::uint32_t generation, const failure& cause) {
+  locked([&](deferred_actions&) { node_.redial_failed(id, generation, cause); });
 }
 
 std::shared_ptr<accelerator> session::device(const std::function<std::shared_ptr<accelerator>(link_table&)>& attach) {

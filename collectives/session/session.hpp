@@ -57,10 +57,12 @@ class session final : public io_core, public poller::client, public std::enable_
   void release() noexcept;
 
   /// As those of `node`.
-  void install(link_id id, std::unique_ptr<link> opened, std::string reason, bool mends);
+  void install(link_id id, std::unique_ptr<link> opened, std::string reason, bool is_bridge,
+               std::optional<std::uint32_t> generation);
   void could_not_open(link_id id, const failure& cause, bool vital);
-  /// As that of `link`.
-  void add_stream(link_id id, int number, descriptor connection);
+  void add_stream(link_id id, std::uint32_t generation, int number, byte_stream connection);
+  void renew(link_id id);
+  void redial_failed(link_id id, std::uint32_t generation, const failure& cause);
   /// The device that it serves. If there is none yet, and the node is not over, it is what `attach` returns.
   std::shared_ptr<accelerator> device(const std::function<std::shared_ptr<accelerator>(link_table&)>& attach = {});
 

@@ -9,7 +9,8 @@
 
 namespace rondo::detail {
 
-/// Every address of this host that `socket_ifname` and `socket_family` allow, best first and loopback last.
+/// Every address of this host that `socket_ifname` and `socket_family` allow, best first and loopback last. After
+/// `ib*`, the best are those through which the kernel would reach `root`, and those with a default route.
 /// Only loopback if `root` is not empty and all of it is loopback. Throws `no_such_interface` rather than return none.
 std::vector<address> addresses_to_offer(const options& settings, std::span<const address> root, std::uint16_t port);
 

@@ -8,9 +8,9 @@ std::string terms_of(const options& settings) {
   std::string transports;
   for (const transport each : settings.transports)
     transports += fmt::format("{}{}", transports.empty() ? "" : ",", to_string(each));
-  return fmt::format("RONDO_ALGORITHM={} RONDO_REPRODUCIBLE={:d} RONDO_TRANSPORT={} RONDO_STREAMS={}",
+  return fmt::format("RONDO_ALGORITHM={} RONDO_REPRODUCIBLE={:d} RONDO_TRANSPORT={} RONDO_STREAMS={} RONDO_QUORUM={}",
                      to_string(settings.algorithm), settings.reproducible, transports,
-                     settings.streams == 0 ? "auto" : std::to_string(settings.streams));
+                     settings.streams == 0 ? "auto" : std::to_string(settings.streams), to_string(settings.quorum));
 }
 
 std::optional<failure> conflict_between(const application& first, const application& second) {

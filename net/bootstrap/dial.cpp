@@ -1,10 +1,12 @@
 #include "net/bootstrap/dial.hpp"
 
 #include "net/address/offer.hpp"
+#include "net/socket/system_calls.hpp"
 #include "runtime/async/task_group.hpp"
 #include "runtime/errors/raise.hpp"
 
 #include <algorithm>
+#include <deque>
 
 namespace rondo::detail {
 namespace {
@@ -22,6 +24,11 @@ struct dial_race {
   struct loser {
     route way;
     failure cause;
+  };
+
+  struct attempt {
+    std::weak_ptr<socket> connection;
+    time_point began;
   };
 
   dial_race(const asio::any_io_executor& strand, std::vector<route> all) : changed(strand), routes(std::move(all)) {}
@@ -49,7 +56,25 @@ struct dial_race {
     return kept;
   }
 
+  // Returns when the next attempt is due for this.
+  time_point check_hosts(host_check& check) {
+    for (; !unchecked.empty(); unchecked.pop_front()) {
+      const time_point due = unchecked.front().began + check.answer_within;
+      if (clock::now() < due) return due;
+      const std::shared_ptr<socket> connection = unchecked.front().connection.lock();
+      if (!connection) continue;
+      if (peer_address_of(connection->native_handle()).empty()) {
+        connection->close();
+      } else {
+        keep_alive(connection->native_handle(), check.longest_silence);
+        check.has_answered = true;
+      }
+    }
+    return never;
+  }
+
   strand_event changed;
+  std::deque<attempt> unchecked;
   std::vector<route> routes;
   std::optional<answered_call> winner;
   std::vector<loser> losers;
@@ -59,15 +84,17 @@ asio::awaitable<void> run_attempt(std::shared_ptr<dial_race> race, route way, so
                                   std::uint64_t callee) {
   try {
     settings.source = way.source;
-    socket connection(co_await asio::this_coro::executor, std::move(settings));
-    co_await connection.async_connect(way.target);
-    const auto answer = co_await receive_message<std::uint64_t>(connection);
+    const auto connection = std::make_shared<socket>(co_await asio::this_coro::executor, std::move(settings));
+    race->unchecked.push_back({connection, clock::now()});
+    co_await connection->async_connect(way.target);
+    const auto answer = co_await receive_message<std::uint64_t>(*connection);
     if (callee != 0 && answer != callee)
       raise(errc::connection_refused, "someone else answers at {}", way.target.to_string());
     if (!race->winner || (race->winner->way.source.empty() && !way.source.empty()))
-      race->winner.emplace(answered_call{std::move(connection), answer, way});
+      race->winner.emplace(answered_call{std::move(*connection), answer, way});
   } catch (...) {
     failure cause = current_failure();
+    if (cause.code == errc::closed) cause = {errc::unreachable, "nothing answers at " + way.target.to_string()};
     if (!way.source.empty()) cause.message += ", from " + host_text(way.source);
     race->losers.push_back({way, std::move(cause)});
   }
@@ -87,7 +114,7 @@ failure summarise(std::vector<failure> losers) {
 
 bool is_transient(error_code code) noexcept {
   return code != errc::authentication_failed && code != errc::version_mismatch && code != errc::limit_reached &&
-         code != errc::invalid_argument;
+         code != errc::invalid_argument && code != errc::mismatch;
 }
 
 asio::awaitable<std::vector<address>> expand(std::vector<std::string> offered, address_family family) {
@@ -111,7 +138,7 @@ asio::awaitable<std::vector<address>> expand(std::vector<std::string> offered, a
 }
 
 asio::awaitable<answered_call> dial_any(std::vector<route> routes, socket_options settings, std::uint64_t callee,
-                                        time_point deadline) {
+                                        time_point deadline, host_check* check) {
   const asio::any_io_executor strand = co_await asio::this_coro::executor;
   const auto race = std::make_shared<dial_race>(strand, routes);
   scoped_task_group attempts(strand);
@@ -121,8 +148,10 @@ asio::awaitable<answered_call> dial_any(std::vector<route> routes, socket_option
       attempts.spawn(run_attempt(race, routes[started++], settings, callee));
     if (race->winner) deadline = std::min(deadline, clock::now() + time_to_catch_up);
     if (race->is_every_fallback_refused()) deadline = std::min(deadline, clock::now() + time_to_contradict);
+    time_point wake_at = started < routes.size() ? std::min(deadline, clock::now() + head_start) : deadline;
+    if (check != nullptr) wake_at = std::min(wake_at, race->check_hosts(*check));
     if (race->is_over() || race->losers.size() > lost) continue;
-    co_await race->changed.wait(started < routes.size() ? std::min(deadline, clock::now() + head_start) : deadline);
+    co_await race->changed.wait(wake_at);
   }
   if (race->winner) co_return std::move(*race->winner);
   if (race->losers.empty()) raise(errc::timed_out, "nothing answers at {}", routes.front().target.to_string());

@@ -88,7 +88,8 @@ asio::awaitable<std::uint64_t> settled_rate(std::shared_ptr<probe_state> state) 
 }
 
 std::uint64_t rdma_rate(const options& settings) try {
-  if (std::ranges::find(settings.transports, transport::ib) >= std::ranges::find(settings.transports, transport::tcp))
+  if (settings.encrypt ||
+      std::ranges::find(settings.transports, transport::ib) >= std::ranges::find(settings.transports, transport::tcp))
     return 0;
   return choose_port(survey_ports(settings), 0).bits_per_second();
 } catch (const error&) {

@@ -3,6 +3,7 @@
 #include "net/address/offer.hpp"
 #include "net/bootstrap/probe.hpp"
 #include "net/bootstrap/root.hpp"
+#include "net/bootstrap/root_address.hpp"
 #include "net/launch/locate_root.hpp"
 #include "runtime/errors/raise.hpp"
 #include "runtime/settings/units.hpp"
@@ -17,44 +18,13 @@ namespace {
 
 using namespace std::chrono_literals;
 
-struct root_address {
-  std::vector<std::string> names;
-  std::uint16_t port = 0;
-  /// Not empty if the job stays on loopback.
-  address loopback;
-};
-
-// Only what is loopback by its spelling counts: Debian maps a host's own name to 127.0.1.1.
-address loopback_named(std::string_view name, address_family family) {
-  const std::string_view host = split_host_port(name).host;
-  if (host == "localhost" || host.ends_with(".localhost")) return address::loopback(family);
-  if (host == "ip6-localhost") return address::loopback(address_family::ipv6);
-  const std::optional<address> numeric =
-      host.find('%') == std::string_view::npos ? parse_if_numeric(name) : std::nullopt;
-  return numeric && numeric->is_loopback() ? *numeric : address();
-}
-
-root_address parse_root(const std::string& text, address_family family) try {
-  root_address root;
-  bool all_loopback = true;
-  for (const std::string_view name : split_list(text)) {
-    root.port = split_host_port(name).port.value_or(0);
-    if (root.port == 0) raise(errc::invalid_setting, "it has no port");
-    all_loopback = all_loopback && !loopback_named(name, family).empty();
-    root.names.emplace_back(name);
-  }
-  if (root.names.empty()) raise(errc::invalid_setting, "it has no address");
-  if (all_loopback) root.loopback = loopback_named(root.names.front(), family);
-  return root;
-} catch (const error& trouble) {
-  raise(errc::invalid_setting, "RONDO_ROOT={} is not HOST:PORT: {}", text, trouble.what());
-}
+constexpr auto silence_worth_a_warning = 2500ms;
 
 application application_of(const switchboard& board, time_point deadline) {
   const auto patience = std::chrono::ceil<std::chrono::milliseconds>(std::max(deadline - clock::now(), 0ns));
   const options& settings = board.settings();
   return {settings.rank, settings.size, terms_of(settings), static_cast<std::uint64_t>(patience.count()),
-          ::getpid(),    board.self(),  settings.network};
+          ::getpid(),    board.self(),  settings.network,   board.confinement()};
 }
 
 // One try. Connections that are refused are retried until `give_up`, so that one silent address holds up no other.
@@ -70,6 +40,7 @@ asio::awaitable<join_reply> apply(std::shared_ptr<switchboard> board, root_addre
     raise(errc::connection_refused, "this rank is listening at the root's address itself");
 
   board->routes().note_root(call.callee, call.way);
+  board->offer_towards(call.way.target);
   const application form = application_of(*board, deadline);
   co_await send_message(call.connection, switchboard::join_group);
   co_await send_message(call.connection, form);
@@ -85,6 +56,7 @@ asio::awaitable<join_reply> apply(std::shared_ptr<switchboard> board, root_addre
 asio::awaitable<roster> join_at_root(std::shared_ptr<switchboard> board, root_address root, time_point deadline) {
   const options& settings = board->settings();
   std::optional<join_reply> reply;
+  time_point warn_at = clock::now() + silence_worth_a_warning;
   for (clock::duration pause = 1ms, try_for = 1s; !reply; pause = std::min<clock::duration>(2 * pause, 250ms)) {
     try {
       reply = co_await apply(board, root, std::min(deadline, clock::now() + try_for), deadline);
@@ -98,6 +70,11 @@ asio::awaitable<roster> join_at_root(std::shared_ptr<switchboard> board, root_ad
                      fmt::format("the join's deadline passed: after {}, rank 0 is still missing at {}: {}",
                                  format_duration(settings.join_timeout), root.names.front(), trouble.what()),
                      {{0, root.names.front()}}});
+      }
+      if (clock::now() >= warn_at) {
+        board->log().warn("rank 0 does not answer at {} yet, and the join waits for up to {}: {}", root.names.front(),
+                          format_duration(settings.join_timeout), trouble.what());
+        warn_at = never;
       }
       if (trouble.code() == errc::timed_out) try_for = std::min<clock::duration>(2 * try_for, 16s);
     }
@@ -130,10 +107,11 @@ asio::awaitable<void> watch_for_rival(std::shared_ptr<switchboard> board, root_a
 }
 
 // A communicator that has just closed lets go of its port a few handlers later.
-asio::awaitable<void> listen_when_free(std::shared_ptr<switchboard> board, address only, port_range ports) {
+asio::awaitable<void> listen_when_free(std::shared_ptr<switchboard> board, address only, port_range ports,
+                                       std::uint16_t roots_port = 0) {
   for (clock::duration pause = 100us;; pause *= 2) {
     try {
-      co_return board->listen(only, ports);
+      co_return board->listen(only, ports, roots_port);
     } catch (const error& trouble) {
       if (trouble.code() != errc::address_in_use || pause > 250ms) throw;
     }
@@ -182,7 +160,7 @@ asio::awaitable<met_job> rendezvous(asio::any_io_executor executor, options sett
   board->serve(switchboard::probe_group, answer_probe);
   if (settings.rank != 0) {
     const address only = root.loopback.empty() ? address() : address::loopback(root.loopback.family());
-    co_await listen_when_free(board, only, settings.port);
+    co_await listen_when_free(board, only, settings.port, root.port);
     met_job met{open_line(board), {}};
     met.job = co_await join_at_root(board, root, deadline);
     co_return met;
@@ -192,6 +170,7 @@ asio::awaitable<met_job> rendezvous(asio::any_io_executor executor, options sett
   scoped_task_group lookout(strand);
   lookout.spawn(watch_for_rival(board, root));
   met.job = co_await admit_ranks(board, application_of(*board, deadline), deadline);
+  if (!board->confinement().empty()) board->log().warn("{}; on one host, none is needed", board->confinement());
   co_return met;
 }
 
@@ -204,6 +183,7 @@ asio::awaitable<admitted_rank> seek_admission(asio::any_io_executor executor, op
     auto board = std::make_shared<switchboard>(executor, strand, settings);
     const address only = members.loopback.empty() ? address() : address::loopback(members.loopback.family());
     co_await listen_when_free(board, only, settings.port);
+    if (!board->confinement().empty()) throw error(errc::no_such_interface, board->confinement());
     try {
       // This may be the port of the rank that it replaces, whose death shows only if someone else answers there.
       const open_line line(board);
@@ -211,6 +191,7 @@ asio::awaitable<admitted_rank> seek_admission(asio::any_io_executor executor, op
       answered_call call = co_await dial_any(std::move(ways), board->options_for(socket_type::bootstrap), 0,
                                              later_by(clock::now(), settings.unreachable_timeout));
       board->routes().note_root(call.callee, call.way);
+      board->offer_towards(call.way.target);
       *progress = fmt::format("the member at {} has the application, but the job has not called async_admit",
                               call.connection.remote_address().to_string());
       const application form = application_of(*board, clock::now());

@@ -51,7 +51,8 @@ class join_server {
 
   void note(const failure& trouble) {
     turned_away_ = trouble.message;
-    if (trouble.code == errc::duplicate_rank || trouble.code == errc::mismatch) refusal_ = refusal_.value_or(trouble);
+    if (trouble.code == errc::duplicate_rank) refusal_ = refusal_.value_or(trouble);
+    if (trouble.code == errc::mismatch) refuse_all(trouble);
     if (trouble.code == errc::limit_reached)
       refuse_all({trouble.code, "rank 0 cannot take more ranks: " + trouble.message});
     changed_.notify();
@@ -66,6 +67,7 @@ class join_server {
         co_await changed_.wait(deadline());
       }
     }
+    if (!refusal_) refusal_ = confined_rank();
     is_over_ = true;
     join_reply result{refusal_, {random_id(), {}}};
     std::vector<std::shared_ptr<socket>> lines;
@@ -142,6 +144,22 @@ class join_server {
     time_point first = own_deadline_;
     for (const auto& [rank, each] : applicants_) first = std::min(first, each.gives_up);
     return first;
+  }
+
+  // A rank that can offer only loopback is no trouble until the job turns out to span hosts.
+  std::optional<failure> confined_rank() const {
+    const auto is_elsewhere = [&](const auto& each) {
+      return each.second.form.applicant.host_key != applicants_.at(0).form.applicant.host_key;
+    };
+    if (std::ranges::none_of(applicants_, is_elsewhere)) return std::nullopt;
+    for (const auto& [rank, each] : applicants_) {
+      if (each.form.confinement.empty()) continue;
+      const std::string& host = each.form.applicant.host;
+      return failure{errc::no_such_interface,
+                     fmt::format("other hosts cannot reach rank {} ({}): {}", rank, host, each.form.confinement),
+                     {{rank, host}}};
+    }
+    return std::nullopt;
   }
 
   failure absence(clock::duration waited) const {

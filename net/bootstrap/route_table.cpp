@@ -14,6 +14,20 @@ asio::awaitable<std::vector<route>> route_table::routes_to(std::vector<std::stri
 
 asio::awaitable<std::vector<route>> route_table::routes_to(member callee, std::uint64_t own_host) const {
   if (const auto known = known_.find(callee.id); known != known_.end()) co_return known->second;
+  co_return co_await all_routes_to(std::move(callee), own_host);
+}
+
+std::vector<route> route_table::known_routes_to(std::uint64_t callee) const {
+  const auto known = known_.find(callee);
+  return known == known_.end() ? std::vector<route>() : known->second;
+}
+
+std::optional<route> route_table::usual_route_to(std::uint64_t callee) const {
+  const auto usual = usual_.find(callee);
+  return usual == usual_.end() ? std::nullopt : std::optional(usual->second);
+}
+
+asio::awaitable<std::vector<route>> route_table::all_routes_to(member callee, std::uint64_t own_host) const {
   const auto last_resort = last_resorts_.find(callee.id);
   const std::optional<address> fallback =
       last_resort == last_resorts_.end() ? std::nullopt : std::optional(last_resort->second);
@@ -37,6 +51,12 @@ std::vector<route> route_table::cards_to(const member& callee, const route& know
     std::ranges::copy(ways_to_reach(text), std::back_inserter(targets));
   }
   return cards_.cards_to(targets, known);
+}
+
+void route_table::note_success(std::uint64_t callee, const route& way) {
+  // A rank that has only been called takes the way back for the usual one.
+  const std::vector<route> before = std::exchange(known_[callee], {way});
+  usual_.try_emplace(callee, before.empty() || before.front().target == way.target ? way : before.front());
 }
 
 void route_table::note_root(std::uint64_t root, const route& way) {

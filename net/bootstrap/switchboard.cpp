@@ -8,6 +8,7 @@
 #include <poll.h>
 
 #include <algorithm>
+#include <numeric>
 
 namespace rondo::detail {
 namespace {
@@ -27,6 +28,8 @@ switchboard::switchboard(asio::any_io_executor executor, asio::any_io_executor s
       log_(settings_),
       self_(member::of_this_process(settings_.site)),
       tasks_(strand_) {
+  if (settings_.encrypt && settings_.secret.empty())
+    raise(errc::invalid_setting, "RONDO_ENCRYPT needs a secret for its key: set RONDO_SECRET on all ranks");
   self_.context = context_identity(executor_);
   serve(admission_group, [room = lobby_](socket caller) { return lobby::receive(room, std::move(caller)); });
 }
@@ -43,12 +46,14 @@ socket_options switchboard::options_for(socket_type type) const {
           .secret = settings_.secret,
           .timeout = std::chrono::milliseconds::max(),
           .refused_retries = 0,
-          .timed_out_retries = 1};
+          .timed_out_retries = 1,
+          .encrypt = settings_.encrypt && type != socket_type::proxy};
 }
 
-void switchboard::listen(const address& only, port_range ports) {
-  listen_on_any_of(only.empty() ? address::any(settings_.socket_family) : only, ports);
-  self_.addresses = offer(only);
+void switchboard::listen(const address& only, port_range ports, std::uint16_t roots_port) {
+  listen_on_any_of(only.empty() ? address::any(settings_.socket_family) : only, ports, roots_port);
+  only_ = only;
+  self_.addresses = offer({});
   local_listener_ = socket(strand_, options_for(socket_type::proxy));
   local_listener_.listen(address::local(self_.local_name()));
   log_.debug("listening at {}", network_listener_.local_address().to_string());
@@ -58,29 +63,48 @@ void switchboard::listen(const address& only, port_range ports) {
   }
 }
 
-void switchboard::listen_on_any_of(const address& where, port_range ports) {
+void switchboard::listen_on_any_of(const address& where, port_range ports, std::uint16_t roots_port) {
+  std::vector<std::uint16_t> choices(1 + ports.last - ports.first);
+  std::iota(choices.begin(), choices.end(), ports.first);
+  std::ranges::stable_partition(choices, [&](std::uint16_t port) { return port != roots_port; });
   network_listener_ = socket(strand_, options_for(socket_type::unknown));
-  for (std::uint16_t port = ports.first;; ++port) {
+  for (const std::uint16_t port : choices) {
     try {
-      return network_listener_.listen(where.with_port(port));
+      network_listener_.listen(where.with_port(port));
     } catch (const error& trouble) {
       if (trouble.code() != errc::address_in_use || ports.first == ports.last) throw;
-      if (port == ports.last) raise(errc::address_in_use, "all of RONDO_PORT={}-{} is in use", ports.first, ports.last);
+      continue;
     }
+    if (port != 0 || network_listener_.local_address().port() != roots_port) return;
+    // Holding on to it meanwhile makes the kernel choose another.
+    const socket unlucky = std::move(network_listener_);
+    return listen_on_any_of(where, ports, roots_port);
   }
+  raise(errc::address_in_use, "all of RONDO_PORT={}-{} is in use", ports.first, ports.last);
 }
 
-std::vector<std::string> switchboard::offer(const address& only) const {
+void switchboard::offer_towards(const address& root) {
+  // A host's own name may map to loopback there, and still be the root of a job on many hosts.
+  if (!root.is_loopback()) self_.addresses = offer({&root, 1});
+}
+
+std::vector<std::string> switchboard::offer(std::span<const address> root) {
   const std::uint16_t port = network_listener_.local_address().port();
-  if (!only.empty()) return {only.with_port(port).to_string()};
+  if (!only_.empty()) return {only_.with_port(port).to_string()};
   if (!settings_.advertise.empty()) {
     const auto [host, advertised_port] = split_host_port(settings_.advertise);
     return {join_host_port(host, advertised_port.value_or(port))};
   }
   constexpr std::size_t most_offered = 16;
   std::vector<std::string> offered;
-  for (const address& each : addresses_to_offer(settings_, {}, port)) {
-    if (offered.size() < most_offered) offered.push_back(each.to_string());
+  try {
+    for (const address& each : addresses_to_offer(settings_, root, port)) {
+      if (offered.size() < most_offered) offered.push_back(each.to_string());
+    }
+  } catch (const error& trouble) {
+    if (trouble.code() != errc::no_such_interface) throw;
+    confinement_ = trouble.what();
+    offered = {address::loopback(settings_.socket_family).with_port(port).to_string()};
   }
   return offered;
 }
@@ -96,10 +120,17 @@ void switchboard::connect(std::uint64_t group, call_handler answer) {
 }
 
 void switchboard::disconnect(std::uint64_t group, call_handler answer) {
-  // Groups that still answer have a list of their own, so that many splits do not push out a recovery's decision.
-  auto [remembered, most] = answer ? std::tie(answering_, most_answering) : std::tie(ended_, most_ended);
-  remembered.push_back({group, std::move(answer)});
-  if (remembered.size() > most) remembered.pop_front();
+  remember(ended_, most_ended, {group, std::move(answer)});
+}
+
+void switchboard::conclude(std::uint64_t group, call_handler answer) {
+  remember(concluded_, most_concluded, {group, std::move(answer)});
+}
+
+void switchboard::remember(std::deque<ended_group>& list, std::size_t most, ended_group latest) {
+  const std::uint64_t group = latest.group;
+  list.push_back(std::move(latest));
+  if (list.size() > most) list.pop_front();
   early_.erase(group);
   if (connected_.erase(group) != 0 && connected_.empty()) tasks_.cancel();
 }
@@ -109,7 +140,7 @@ const switchboard::call_handler* switchboard::handler_for(std::uint64_t group) c
   for (const auto* const open : {&connected_, &services_}) {
     if (const auto found = open->find(group); found != open->end()) return &found->second;
   }
-  for (const auto* const past : {&answering_, &ended_}) {
+  for (const auto* const past : {&concluded_, &ended_}) {
     if (const auto found = std::ranges::find(*past, group, &ended_group::group); found != past->end())
       return &found->answer;
   }
@@ -171,9 +202,10 @@ asio::awaitable<socket> switchboard::dial(member callee, std::uint64_t group, so
 }
 
 asio::awaitable<socket> switchboard::dial_over(route way, std::uint64_t callee, std::uint64_t group,
-                                               time_point deadline) {
+                                               outage_limits limits) {
   std::vector<route> ways(1, way);
-  answered_call call = co_await dial_any(std::move(ways), options_for(socket_type::net_socket), callee, deadline);
+  host_check check{limits.dial, limits.stuck};
+  answered_call call = co_await dial_any(std::move(ways), options_for(socket_type::net_socket), callee, never, &check);
   co_await send_message(call.connection, group);
   co_return std::move(call.connection);
 }

@@ -1,4 +1,5 @@
 #include "net/crypto/hmac.hpp"
+#include "net/crypto/openssl_error.hpp"
 #include "net/crypto/random.hpp"
 #include "runtime/errors/raise.hpp"
 
@@ -8,14 +9,11 @@
 #include <openssl/rand.h>
 
 namespace rondo::detail {
-namespace {
 
-[[noreturn]] void raise_openssl(std::string_view action) {
+void raise_openssl(std::string_view action) {
   const char* const reason = ::ERR_reason_error_string(::ERR_get_error());
   raise(errc::system_call_failed, "OpenSSL could not {}: {}", action, reason ? reason : "it gave no reason");
 }
-
-}  // namespace
 
 void random_bytes(std::span<std::byte> target) {
   if (::RAND_bytes(reinterpret_cast<unsigned char*>(target.data()), static_cast<int>(target.size())) != 1) {

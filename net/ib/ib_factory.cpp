@@ -1,7 +1,7 @@
 #include "net/ib/ib_factory.hpp"
 
 #include "net/bootstrap/frames.hpp"
-#include "net/socket/take_descriptor.hpp"
+#include "net/socket/take_stream.hpp"
 #include "runtime/verbs/completion_service.hpp"
 
 namespace rondo::detail {
@@ -54,6 +54,7 @@ ib_factory::ib_factory(asio::any_io_executor executor, options settings, logger 
       shape_(shape) {}
 
 std::optional<failure> ib_factory::obstacle(const member& peer) const {
+  if (settings_.encrypt) return failure{{}, "RONDO_ENCRYPT is set, and RDMA cannot be encrypted"};
   const auto known = obstacles_.find(peer.id);
   return known == obstacles_.end() ? std::nullopt : std::optional(known->second);
 }
@@ -96,7 +97,7 @@ link_factory::opening ib_factory::call(ib_port port, socket connection) const {
     trouble = caught.failure();
   }
   co_await tell_outcome(connection, trouble);
-  co_return std::make_unique<ib_link>(std::move(end), take_descriptor(std::move(connection)), registered_, log_);
+  co_return std::make_unique<ib_link>(std::move(end), take_stream(std::move(connection)).release(), registered_, log_);
 }
 
 link_factory::opening ib_factory::answer(socket caller) {
@@ -110,7 +111,7 @@ link_factory::opening ib_factory::answer(socket caller) {
   co_await tell_outcome(caller, trouble);
   co_await send_message(caller, end->card());
   co_await hear_outcome(caller);
-  co_return std::make_unique<ib_link>(std::move(end), take_descriptor(std::move(caller)), registered_, log_);
+  co_return std::make_unique<ib_link>(std::move(end), take_stream(std::move(caller)).release(), registered_, log_);
 }
 
 }  // namespace rondo::detail

@@ -1,7 +1,9 @@
 #include "net/launch/locate_root.hpp"
 
 #include "net/launch/launchers.hpp"
+#include "net/launch/pmix_library.hpp"
 #include "net/launch/slurm.hpp"
+#include "net/launch/variables.hpp"
 #include "runtime/errors/raise.hpp"
 
 #include <boost/asio/error.hpp>
@@ -11,10 +13,21 @@
 namespace rondo::detail {
 namespace {
 
+// `srun --mpi=pmix` also works with a libpmix that only Slurm's own plug-in can find.
+bool is_slurm_without_pmix(const options& settings) try {
+  if (settings.launcher == launcher::pmix && has_launcher_variable("SLURM_STEP_NODELIST") &&
+      !has_launcher_variable("OMPI_COMM_WORLD_RANK")) {
+    pmix::library::instance();
+  }
+  return settings.launcher == launcher::slurm;
+} catch (const error&) {
+  return true;
+}
+
 asio::awaitable<job_location> ask_launcher(launcher_meeting& meeting) {
   const options& settings = meeting.settings();
   job_location location{.secret = settings.secret};
-  if (settings.launcher == launcher::slurm) {
+  if (is_slurm_without_pmix(settings)) {
     location.root = root_of_slurm_step(meeting.join_number());
   } else if (settings.launcher == launcher::torchrun && !torchrun_agent_has_store()) {
     location.root = root_beside_torch_master(meeting.join_number());

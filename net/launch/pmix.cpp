@@ -1,4 +1,4 @@
-// PMIx, which Open MPI's mpirun offers through libpmix.
+// PMIx, which Open MPI's mpirun and `srun --mpi=pmix` offer through libpmix.
 
 #include "net/launch/launchers.hpp"
 #include "net/launch/pmix_library.hpp"

@@ -21,6 +21,7 @@ descriptor reserve_port(const address& host, port_range range) {
       if (const int problem = errno; problem != EADDRINUSE) raise_system("reserving " + where.to_string(), problem);
     }
   }
+  if (last == 0) raise(errc::limit_reached, "reserving a port: {}", port_shortage);
   raise(errc::address_in_use, "every port from {} to {} is in use", range.first, last);
 }
 

@@ -1,5 +1,6 @@
 #include <rondo/unique_id.hpp>
 
+#include "net/address/interface_rule.hpp"
 #include "net/address/native.hpp"
 #include "net/address/offer.hpp"
 #include "net/crypto/random.hpp"
@@ -64,7 +65,11 @@ std::vector<std::uint8_t> pack_host(std::string_view host) {
 }  // namespace
 
 unique_id unique_id::create(const options& settings) {
-  const std::vector<address> offer = detail::addresses_to_offer(settings, {}, 0);
+  // A list of interfaces that matches nothing is for the join to judge, since a job on one host needs none.
+  options usable = settings;
+  if (detail::matching_interfaces(list_interfaces(), settings.socket_ifname, settings.socket_family).empty())
+    usable.socket_ifname.clear();
+  const std::vector<address> offer = detail::addresses_to_offer(usable, {}, 0);
   // A job that stays on loopback needs no more than the one address that rank 0 will listen on.
   const address host =
       offer.front().is_loopback() && settings.advertise.empty() ? offer.front() : address::any(settings.socket_family);

@@ -8,11 +8,15 @@
 
 namespace rondo::detail {
 
+inline bool has_launcher_variable(const char* name) {
+  const char* const value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): Rondo never sets one.
+  return value != nullptr && *value != '\0';
+}
+
 /// A variable that the launcher must have set.
 inline std::string launcher_variable(const char* name) {
-  const char* const value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): Rondo never sets one.
-  if (value == nullptr || *value == '\0') raise(errc::launcher_failed, "the launcher did not set {}", name);
-  return value;
+  if (!has_launcher_variable(name)) raise(errc::launcher_failed, "the launcher did not set {}", name);
+  return std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
 }
 
 template <class Number>

@@ -3,7 +3,8 @@
 #include <rondo/options.hpp>
 
 #include "net/link/shared_path.hpp"
-#include "runtime/os/descriptor.hpp"
+#include "net/socket/byte_stream.hpp"
+#include "runtime/os/clock.hpp"
 
 #include <array>
 #include <atomic>
@@ -29,7 +30,7 @@ constexpr bool carries_data(lane use) noexcept { return use == lane::collective 
 
 inline constexpr std::size_t max_message_size = std::size_t{256} << 10U;
 
-/// What a message says of itself. Links carry it without reading it.
+/// What a message says of itself. Links carry it without reading it, unless it ends in eight bytes of 0xfd.
 using label = std::array<std::byte, 32>;
 
 struct envelope {
@@ -56,6 +57,15 @@ struct link_gauges {
   std::atomic<std::uint64_t> bytes_per_second = 0;
 };
 
+/// What a link can tell of its connections without reading from them.
+struct link_health {
+  enum class ending : std::uint8_t { none, orderly, abrupt };
+
+  /// For how long the peer's kernel has not answered. A closed window is an answer.
+  clock::duration silence{};
+  ending end = ending::none;
+};
+
 /// An ordered, two-way stream of messages between two ranks, with its own flow control.
 ///
 /// No call blocks. A link is not thread-safe. Once the peer is gone, a call that could never succeed throws
@@ -80,7 +90,7 @@ class link {
   /// each, from 1 up, and gets it through `add_stream`, or never. They are dealt to `cards` cards in turn.
   virtual void allow_streams(int /*cards*/, const std::function<void(int number)>& /*dial*/) {}
   /// At both ends. It may drop the connection, which does no harm.
-  virtual void add_stream(int /*number*/, descriptor /*connection*/) {}
+  virtual void add_stream(int /*number*/, byte_stream /*connection*/) {}
 
   /// Accepts a message, or returns false if there is no room. The payload must stay as it is until the send completes.
   virtual bool try_send(const label& head, std::span<const std::byte> payload, lending mode) = 0;
@@ -97,6 +107,7 @@ class link {
   virtual bool receive(std::byte* destination) = 0;
 
   /// After `peek`: the payload where it lies, or null until all of it is there. `release` or `receive` consumes it.
+  /// Any other call may move it.
   virtual const std::byte* borrow() = 0;
 
   /// Consumes a borrowed message. Throws if the sender took the bytes back while they were being read.
@@ -110,6 +121,15 @@ class link {
 
   /// Ends the sending side and discards input. True once closing can no longer lose what was sent.
   virtual bool drain() = 0;
+
+  // The rest is for a link that carries a `resumable_link`.
+
+  /// Silence is measured from call to call. After `probe_after` of it, this sends something for the peer to answer.
+  virtual link_health check_health(time_point /*now*/, clock::duration /*probe_after*/) { return {}; }
+  /// Whether the peer's kernel has all that was sent.
+  virtual bool is_delivered() { return true; }
+  /// When this link is destroyed, the peer sees it break rather than end.
+  virtual void abandon() noexcept {}
 };
 
 }  // namespace rondo::detail

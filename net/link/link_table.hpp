@@ -17,6 +17,14 @@ struct link_id {
   friend auto operator<=>(const link_id&, const link_id&) = default;
 };
 
+/// A wish for a new carrier for a resumable link.
+struct redial {
+  link_id id;
+  std::uint32_t generation;
+  /// For how much longer the peer's host may be silent.
+  clock::duration patience;
+};
+
 /// One rank's links. It does no I/O: asking for a missing link only notes that its owner should open it.
 class link_table {
  public:
@@ -45,14 +53,19 @@ class link_table {
 
   /// A link that was removed is not asked for again.
   void remove(link_id id) {
-    if (std::erase(open_, id) != 0) removed_.push_back(std::exchange(at(id).open, nullptr));
-    at(id).asked_for = true;
+    if (std::erase(open_, id) != 0) dispose_of(std::exchange(at(id).open, nullptr));
+    at(id).asked_for = at(id).was_removed = true;
   }
+  bool was_removed(link_id id) const { return entries_[index(id)].was_removed; }
+  /// For a link that is not in the table, but whose descriptors may be watched.
+  void dispose_of(std::shared_ptr<link> spent) { removed_.push_back(std::move(spent)); }
 
   const std::vector<link_id>& open_links() const noexcept { return open_; }
 
-  bool needs_attention() const noexcept { return !wanted_.empty() || !removed_.empty(); }
+  bool needs_attention() const noexcept { return !wanted_.empty() || !removed_.empty() || !redials_.empty(); }
   std::vector<link_id> take_wanted() { return std::exchange(wanted_, {}); }
+  void ask_for(const redial& wish) { redials_.push_back(wish); }
+  std::vector<redial> take_redials() { return std::exchange(redials_, {}); }
   /// The owner stops watching their descriptors, then destroys them, before it reports any operation as finished.
   std::vector<std::shared_ptr<link>> take_removed() { return std::exchange(removed_, {}); }
 
@@ -60,6 +73,7 @@ class link_table {
   struct entry {
     std::shared_ptr<link> open;
     bool asked_for = false;
+    bool was_removed = false;
     std::unique_ptr<failure> trouble;
   };
 
@@ -71,6 +85,7 @@ class link_table {
   std::vector<entry> entries_;
   std::vector<link_id> open_;
   std::vector<link_id> wanted_;
+  std::vector<redial> redials_;
   std::vector<std::shared_ptr<link>> removed_;
 };
 

@@ -1,6 +1,7 @@
 #include "net/mesh/mesh.hpp"
 
-#include "net/socket/take_descriptor.hpp"
+#include "net/bootstrap/reach.hpp"
+#include "net/socket/take_stream.hpp"
 #include "runtime/errors/raise.hpp"
 #include "runtime/settings/validate.hpp"
 
@@ -10,6 +11,16 @@
 #include <algorithm>
 
 namespace rondo::detail {
+namespace {
+
+asio::awaitable<void> say_ended(socket caller, std::shared_ptr<const failure> fault) {
+  const auto request = co_await receive_message<link_request>(caller);
+  link_reply reply{.has_ended = true};
+  if (fault) reply.diagnosis = *fault;
+  if (request.stream == 0) co_await send_message(caller, reply);
+}
+
+}  // namespace
 
 mesh::mesh(std::shared_ptr<switchboard> board, std::shared_ptr<const roster> job, int rank, transports ways)
     : board_(std::move(board)), job_(std::move(job)), rank_(rank), ways_(std::move(ways)), tasks_(board_->strand()) {}
@@ -31,15 +42,29 @@ void mesh::start(std::shared_ptr<client> owner) {
 // Always later, since a dial that fails at once would call the client back in the middle of its own call.
 void mesh::open(link_id id) {
   asio::post(board_->strand(), [self = shared_from_this(), id] {
-    if (self->client_ && self->stages_.try_emplace(id, stage::dialling).second) self->tasks_.spawn(dial(self, id));
+    if (self->client_ && self->links_.try_emplace(id, self->board_->strand()).second)
+      self->tasks_.spawn(dial(self, id));
   });
 }
 
-void mesh::stop() {
-  on_strand([](const std::shared_ptr<mesh>& self) {
+void mesh::reopen(const redial& wish) {
+  asio::post(board_->strand(), [self = shared_from_this(), wish] {
+    link_state& state = self->state_of(wish.id);
+    if (!self->client_ || wish.generation <= state.generation) return;
+    state.dialled = wish.generation;
+    state.redials.spawn(dial_again(self, wish));
+  });
+}
+
+void mesh::stop(std::shared_ptr<const failure> fault) {
+  on_strand([fault = std::move(fault)](const std::shared_ptr<mesh>& self) {
     if (self->client_) std::exchange(self->client_, nullptr)->stopped();
     self->tasks_.cancel();
-    self->board_->disconnect(self->job_->group);
+    for (auto& [id, state] : self->links_) {
+      state.redials.cancel();
+      if (state.streams) std::exchange(state.streams, nullptr)->stop();
+    }
+    self->board_->disconnect(self->job_->group, [fault](socket caller) { return say_ended(std::move(caller), fault); });
   });
 }
 
@@ -47,7 +72,16 @@ asio::awaitable<void> mesh::dial(std::shared_ptr<mesh> self, link_id id) {
   try {
     co_await self->dial_best(id);
   } catch (...) {
-    if (self->stages_[id] != stage::open) self->report(id, current_failure());
+    if (self->state_of(id).stage != stage::open) self->report(id, current_failure());
+  }
+}
+
+asio::awaitable<void> mesh::dial_again(std::shared_ptr<mesh> self, redial wish) {
+  const link_request request{.rank = self->rank_, .lane = wish.id.lane, .generation = wish.generation};
+  try {
+    co_await self->dial_by(wish.id, *self->factory_for(request), request, wish.patience);
+  } catch (...) {
+    if (const std::shared_ptr<client> owner = self->client_) owner->redial_failed(wish, current_failure());
   }
 }
 
@@ -59,12 +93,14 @@ asio::awaitable<void> mesh::dial_best(link_id id) {
     if (!obstacle) {
       try {
         const std::string reason = passed_over.message.empty() ? "it is the first choice" : passed_over.message;
-        co_return co_await dial_by(id, *way, reason);
+        const link_request request{rank_, id.lane, way->kind(), reason};
+        co_return co_await dial_by(id, *way, request, limits_.give_up);
       } catch (const error& trouble) {
-        if (trouble.code() == errc::cancelled || stages_[id] == stage::open) throw;
+        stage& reached = state_of(id).stage;
+        if (trouble.code() == errc::cancelled || reached == stage::open) throw;
         obstacle = trouble.failure();
-        way->note_failure(id.peer, peer, *obstacle, stages_[id] == stage::asked);
-        stages_[id] = stage::dialling;
+        way->note_failure(id.peer, peer, *obstacle, reached == stage::asked);
+        reached = stage::dialling;
       }
     }
     if (obstacle->code) passed_over.code = obstacle->code;
@@ -74,114 +110,160 @@ asio::awaitable<void> mesh::dial_best(link_id id) {
   throw error(std::move(passed_over));
 }
 
-// Both ends may dial at once. Then the higher rank's call stands, and the other is turned down.
-asio::awaitable<void> mesh::dial_by(link_id id, link_factory& way, std::string reason) {
+asio::awaitable<socket> mesh::call(int peer, socket_type over, clock::duration patience) {
+  const member& callee = job_->members[peer];
+  if (!is_remote(peer)) co_return co_await board_->dial(callee, job_->group, over);
+  answered_call answered = co_await reach(board_, callee, job_->group, over, limits_, patience);
+  co_return std::move(answered.connection);
+}
+
+// Both ends may dial a link's first connection at once. Then the higher rank's call stands, and the other is turned
+// down. If a connection breaks before the reply, the peer may have opened the link, and then dials again itself.
+asio::awaitable<void> mesh::dial_by(link_id id, link_factory& way, link_request request, clock::duration patience) {
   const link_factory::attempt prepared = way.dial();
-  socket connection = co_await board_->dial(job_->members[id.peer], job_->group, prepared.over);
-  if (stages_[id] == stage::open) co_return;
-  stages_[id] = stage::asked;
-  const link_request request{rank_, id.lane, way.kind(), reason};
-  co_await send_message(connection, request);
-  if (!co_await receive_message<bool>(connection)) {
-    if (stages_[id] == stage::asked) stages_[id] = stage::dialling;
+  const bool is_first = request.generation == 0;
+  stage& reached = state_of(id).stage;
+  time_point give_up = never;
+  for (clock::duration pause = std::chrono::milliseconds(1);; pause = std::min(2 * pause, limits_.dial / 4)) {
+    socket connection = co_await call(id.peer, prepared.over, std::min(patience, give_up - clock::now()));
+    if (is_first && reached == stage::open) co_return;
+    if (is_first) reached = stage::asked;
+    std::optional<link_reply> reply;
+    try {
+      co_await send_message(connection, request);
+      reply = co_await receive_message<link_reply>(connection);
+    } catch (const error& trouble) {
+      if (trouble.code() == errc::cancelled || !is_resumable(id.peer, request.kind)) throw;
+      give_up = std::min(give_up, clock::now() + limits_.give_up - limits_.stuck);
+      if (clock::now() >= give_up)
+        raise(errc::unreachable, "new connections open, but do not last: {}", trouble.what());
+    }
+    if (reply && reply->is_accepted) co_return co_await open_over(std::move(connection), id, prepared, request);
+    if (reached == stage::asked) reached = stage::dialling;
+    if (reply && !reply->has_ended) co_return;
+    if (const std::shared_ptr<client> owner = client_; owner && reply && reply->diagnosis)
+      owner->peer_failed(*reply->diagnosis);
+    if (reply)
+      raise(is_first ? errc::connection_ended : errc::connection_refused, "it answers that its communicator has ended");
+    co_await sleep_until(clock::now() + pause);
+  }
+}
+
+asio::awaitable<void> mesh::open_over(socket connection, link_id id, const link_factory::attempt& prepared,
+                                      const link_request& request) {
+  const member& peer = job_->members[id.peer];
+  const route taken{connection.remote_address(), connection.local_address().with_port(0)};
+  if (is_remote(id.peer)) keep_alive(connection.native_handle());
+  std::unique_ptr<link> opened = co_await prepared.set_up(std::move(connection));
+  state_of(id).stage = stage::open;
+  if (!is_resumable(id.peer, request.kind) || !carries_data(id.lane))
+    co_return hand_over(id, std::move(opened), request);
+
+  const std::vector<route> cards = board_->routes().cards_to(peer, taken);
+  const std::shared_ptr<stream_dialler> streams = streams_for(id, request.generation, cards);
+  streams->serve(*opened);
+  hand_over(id, std::move(opened), request, streams);
+  const std::optional<route> usual = board_->routes().usual_route_to(peer.id);
+  if (client_ && usual && std::ranges::count(cards, usual->target, &route::target) == 0)
+    tasks_.spawn(return_to(shared_from_this(), id, *usual));
+}
+
+// The link has had to go another way, which may be through a slower network.
+asio::awaitable<void> mesh::return_to(std::shared_ptr<mesh> self, link_id id, route usual) {
+  const link_state& state = self->state_of(id);
+  const std::uint64_t callee = self->job_->members[id.peer].id;
+  for (const std::uint32_t generation = state.generation; state.generation == generation;) {
+    co_await sleep_until(clock::now() + self->limits_.stuck);
+    try {
+      co_await self->board_->dial_over(usual, callee, self->job_->group, self->limits_);
+    } catch (const error&) {
+      continue;
+    }
+    self->board_->routes().note_success(callee, usual);
+    if (self->client_ && state.generation == generation) self->client_->better_route_found(id);
     co_return;
   }
-  const route first{connection.remote_address(), connection.local_address().with_port(0)};
-  std::unique_ptr<link> opened = co_await prepared.set_up(std::move(connection));
-  stages_[id] = stage::open;
-  if (prepared.over == socket_type::net_socket) allow_streams(id, *opened, first);
-  hand_over(id, std::move(opened), std::move(reason));
 }
 
-void mesh::allow_streams(link_id id, link& opened, const route& first) {
-  const member& peer = job_->members[id.peer];
-  if (peer.host_key == board_->self().host_key) return;
-  const std::vector<route> cards = board_->routes().cards_to(peer, first);
-  // The link asks from its user's thread, and keeps nothing alive.
-  opened.allow_streams(static_cast<int>(cards.size()), [weak = weak_from_this(), id, cards](int number) {
-    const std::shared_ptr<mesh> self = weak.lock();
-    if (!self) return;
-    std::vector<route> ways{cards[number % cards.size()]};
-    if (ways[0] != cards[0]) ways.push_back(cards[0]);
-    asio::post(self->board_->strand(), [self, id, number, ways = std::move(ways)] {
-      if (self->client_) self->tasks_.spawn(dial_stream(self, id, number, ways));
-    });
-  });
+std::shared_ptr<stream_dialler> mesh::streams_for(link_id id, std::uint32_t generation, std::vector<route> cards) {
+  const auto deliver = [weak = weak_from_this(), id, generation](int number, socket connection) {
+    if (const auto self = weak.lock()) self->hand_over_stream(id, generation, number, std::move(connection));
+  };
+  const link_request request{.rank = rank_, .lane = id.lane, .generation = generation};
+  return std::make_shared<stream_dialler>(stream_dialler::setup{board_, job_->members[id.peer].id, job_->group,
+                                                                std::move(cards), request, limits_, deliver});
 }
 
-// The link goes on without a stream that cannot be had.
-asio::awaitable<void> mesh::dial_stream(std::shared_ptr<mesh> self, link_id id, int number, std::vector<route> ways) {
-  switchboard& board = *self->board_;
-  const link_request request{self->rank_, id.lane, transport::tcp, {}, static_cast<std::uint8_t>(number)};
-  for (const route& way : ways) {
-    try {
-      const time_point deadline =
-          &way == &ways.back() ? never : later_by(clock::now(), board.settings().unreachable_timeout);
-      socket connection = co_await board.dial_over(way, self->job_->members[id.peer].id, self->job_->group, deadline);
-      co_await send_message(connection, request);
-      board.log().debug("stream {} to rank {} goes from {} to {}", number, id.peer,
-                        connection.local_address().to_string(), way.target.to_string());
-      co_return self->hand_over_stream(id, number, std::move(connection));
-    } catch (const error& trouble) {
-      if (trouble.code() == errc::cancelled) throw;
-      board.log().info("stream {} to rank {} could not be opened: {}", number, id.peer, trouble.what());
-    }
-  }
-}
-
-// Null for a request that no rank of this job would make.
 link_factory* mesh::factory_for(const link_request& request) const {
-  if (request.rank < 0 || request.rank >= job_->size() || request.rank == rank_ || request.lane > lane::control ||
-      request.stream >= max_streams) {
-    return nullptr;
-  }
   const auto& ways = ways_.for_lane(request.lane);
   const auto found = std::ranges::find(ways, request.kind, &link_factory::kind);
   return found == ways.end() ? nullptr : found->get();
 }
 
+// Whether a rank of this job could have made the request.
+bool mesh::is_valid(const link_request& request) const {
+  return request.rank >= 0 && request.rank < job_->size() && request.rank != rank_ && request.lane <= lane::control &&
+         request.stream < max_streams && factory_for(request) != nullptr &&
+         (request.generation == 0 || is_resumable(request.rank, request.kind));
+}
+
 asio::awaitable<void> mesh::answer(std::shared_ptr<mesh> self, socket caller) {
   if (!self) co_return;
   const auto request = co_await receive_message<link_request>(caller);
-  link_factory* const way = self->factory_for(request);
-  if (way == nullptr || !self->client_) co_return;
+  if (!self->is_valid(request) || !self->client_) co_return;
   const link_id id{request.rank, request.lane};
-  if (request.stream != 0) co_return self->hand_over_stream(id, request.stream, std::move(caller));
+  if (self->is_remote(id.peer)) keep_alive(caller.native_handle());
+  if (request.stream != 0) co_return self->hand_over_stream(id, request.generation, request.stream, std::move(caller));
   const member& peer = self->job_->members[id.peer];
   self->board_->routes().note_caller(peer, caller.remote_address());
-  stage& state = self->stages_.try_emplace(id, stage::dialling).first->second;
-  const bool accepted = state == stage::dialling || (state == stage::asked && id.peer > self->rank_);
-  if (!accepted) co_return co_await send_message(caller, accepted);
+  stage& reached = self->state_of(id).stage;
+  const link_reply reply{request.generation != 0 || reached == stage::dialling ||
+                         (reached == stage::asked && id.peer > self->rank_)};
+  if (!reply.is_accepted) co_return co_await send_message(caller, reply);
 
-  state = stage::open;
+  link_factory& way = *self->factory_for(request);
+  if (request.generation == 0) reached = stage::open;
   try {
-    co_await send_message(caller, accepted);
-    std::unique_ptr<link> opened = co_await way->answer(std::move(caller));
-    self->hand_over(id, std::move(opened), request.reason);
+    co_await send_message(caller, reply);
+    std::unique_ptr<link> opened = co_await way.answer(std::move(caller));
+    reached = stage::open;
+    self->hand_over(id, std::move(opened), request);
   } catch (...) {
     const failure cause = current_failure();
-    if (!self->client_) co_return;
-    if (cause.code != errc::connection_ended && !way->note_failure(id.peer, peer, cause, false))
-      co_return self->report(id, cause);
+    if (!self->client_ || request.generation != 0) co_return;
+    const bool has_hung_up = cause.code == errc::connection_ended || cause.code == errc::unreachable;
+    if (!has_hung_up && !way.note_failure(id.peer, peer, cause, false)) co_return self->report(id, cause);
     // The caller gave up on this transport, or is gone. A call of our own may have stood back for its call.
-    state = stage::dialling;
+    reached = stage::dialling;
     self->tasks_.spawn(dial(self, id));
   }
 }
 
 // The client may stop the mesh, so these three hold a reference of their own.
-void mesh::hand_over(link_id id, std::unique_ptr<link> opened, std::string reason) const {
-  const member& peer = job_->members[id.peer];
-  if (peer.host_key != board_->self().host_key) opened->set_path(ways_.path_between(job_->members[rank_], peer));
+void mesh::hand_over(link_id id, std::unique_ptr<link> opened, const link_request& request,
+                     std::shared_ptr<stream_dialler> streams) {
+  const std::shared_ptr<client> owner = client_;
+  if (!owner) return;
+  std::optional<std::uint32_t> generation;
+  if (is_resumable(id.peer, request.kind)) generation = request.generation;
+  if (link_state& state = state_of(id);
+      request.generation == state.generation ? !state.streams : request.generation > state.generation) {
+    state.generation = request.generation;
+    if (state.streams) state.streams->stop();
+    state.streams = std::move(streams);
+    if (state.dialled < state.generation) state.redials.cancel();
+  }
+  if (is_remote(id.peer)) opened->set_path(ways_.path_between(job_->members[rank_], job_->members[id.peer]));
+  std::string reason = request.generation == 0 ? request.reason : "its first connection broke as it opened";
   if (const std::string path = opened->describe(); !path.empty()) reason += "; on " + path;
-  if (carries_data(id.lane))
+  if (carries_data(id.lane) && request.generation == 0)
     board_->log().info("rank {} is reached by {} ({})", id.peer, to_string(opened->kind()), reason);
-  if (const std::shared_ptr<client> owner = client_) owner->link_opened(id, std::move(opened), std::move(reason));
+  owner->link_opened(id, std::move(opened), std::move(reason), generation);
 }
 
-void mesh::hand_over_stream(link_id id, int number, socket connection) const {
+void mesh::hand_over_stream(link_id id, std::uint32_t generation, int number, socket connection) const {
   if (const std::shared_ptr<client> owner = client_)
-    owner->stream_opened(id, number, take_descriptor(std::move(connection)));
+    owner->stream_opened(id, generation, number, take_stream(std::move(connection)));
 }
 
 void mesh::report(link_id id, const failure& cause) const {

@@ -36,7 +36,7 @@ transports::transports(const rank_resources& rank, const message_limits& limits)
   for (const transport kind : settings.transports) data_.push_back(make_factory(kind, rank, limits));
   // Control goes over a socket whatever the data does, since its end is what shows a death.
   for (const socket_type over : {socket_type::proxy, socket_type::bootstrap})
-    control_.push_back(std::make_unique<control_factory>(rank.board->self(), over, settings.unreachable_timeout));
+    control_.push_back(std::make_unique<control_factory>(rank.board->self(), over));
 }
 
 }  // namespace rondo::detail

@@ -27,8 +27,7 @@ bool counts_as_timed_out(int problem) {
 // It is made to close with a reset, so that it does not hold that port in TIME_WAIT.
 bool undo_self_connection(int number) {
   if (local_address_of(number) != peer_address_of(number)) return false;
-  const linger reset{.l_onoff = 1, .l_linger = 0};
-  ::setsockopt(number, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+  reset_on_close(number);
   return true;
 }
 
@@ -95,11 +94,11 @@ void connector::check_answer(time_point now) {
 }
 
 std::optional<connection> connector::greet(time_point now) {
-  if (const int problem = exchange_handshake(stream_.get(), *greeting_)) {
+  if (const int problem = exchange_handshake(stream_, *greeting_)) {
     retry_after(problem, now);
     return std::nullopt;
   }
-  if (greeting_->result() == handshake::verdict::pending) return std::nullopt;
+  if (greeting_->result() == handshake::verdict::pending || stream_.is_shaking_hands()) return std::nullopt;
   if (greeting_->result() != handshake::verdict::agreed) throw error(greeting_->diagnose(remote_.to_string()));
   state_.apply(socket_event::agree);
   return connection{std::move(stream_), remote_, greeting_->peer_type()};
@@ -107,11 +106,12 @@ std::optional<connection> connector::greet(time_point now) {
 
 void connector::retry_after(int problem, time_point now) {
   const bool refused = counts_as_refused(problem);
-  if (!refused && !counts_as_timed_out(problem)) raise_system("connecting to " + remote_.to_string(), problem);
+  if (!refused && !counts_as_timed_out(problem)) raise_transfer("connecting to " + remote_.to_string(), problem);
 
   const bool ended = refused && (state_.get() == socket_state::connected || problem == ECONNRESET);
   last_problem_ = ended ? "the connection ended during the handshake, as it does if the listener has another magic"
                         : std::generic_category().message(problem);
+  if (problem == EADDRNOTAVAIL) last_problem_ += fmt::format(" (the source address is gone, or {})", port_shortage);
   if (refused ? ++refusals_ > settings_.refused_retries : ++time_outs_ > settings_.timed_out_retries) {
     const errc refusal = ended ? errc::connection_ended : errc::connection_refused;
     raise(refused ? refusal : errc::unreachable, "connecting to {}: {} (attempts: {} refused, {} timed out)",

@@ -35,7 +35,7 @@ class connector {
   std::int64_t refusals_ = 0;
   std::int64_t time_outs_ = 0;
   std::string last_problem_;
-  descriptor stream_;
+  byte_stream stream_;
   std::optional<handshake> greeting_;
 };
 

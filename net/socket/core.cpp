@@ -1,6 +1,6 @@
 #include "net/socket/core.hpp"
 
-#include "net/socket/take_descriptor.hpp"
+#include "net/socket/take_stream.hpp"
 #include "runtime/errors/raise.hpp"
 
 #include <poll.h>
@@ -102,14 +102,14 @@ void socket_core::step(socket_operation& operation) {
   }
 }
 
-descriptor socket_core::release() {
+byte_stream socket_core::release() {
   const std::lock_guard lock(mutex_);
   if (!waiting_.empty()) raise(errc::invalid_state, "a socket cannot release its descriptor during an operation");
   if (watch_) watch_->forget_descriptor();
   return machine_.release();
 }
 
-descriptor take_descriptor(socket connection) { return socket_core::of(connection).release(); }
+byte_stream take_stream(socket connection) { return socket_core::of(connection).release(); }
 
 void socket_core::close() noexcept {
   const section locked(*this);

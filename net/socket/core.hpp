@@ -39,7 +39,7 @@ class socket_core final : public io_core, public std::enable_shared_from_this<so
   void drive(const void* id);
   /// Takes one step of `operation` without queuing it.
   void step(socket_operation& operation);
-  descriptor release();
+  byte_stream release();
   static socket_core& of(const socket& handle) { return handle.core(); }
   void close() noexcept;
 

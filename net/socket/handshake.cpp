@@ -8,7 +8,8 @@
 namespace rondo::detail {
 
 handshake::handshake(role side, const handshake_terms& terms) : side_(side), terms_(&terms) {
-  ours_.hello = {terms.magic, terms.version, terms.type, static_cast<std::uint8_t>(!terms.secret.empty())};
+  const protection with_secret = terms.encrypts ? protection::secret_and_tls : protection::secret;
+  ours_.hello = {terms.magic, terms.version, terms.type, terms.secret.empty() ? protection::none : with_secret};
   if (side == role::connector) prepare_hello();
 }
 
@@ -51,11 +52,12 @@ void handshake::judge_hello() {
 }
 
 void handshake::judge_proof() {
-  const bool proved = same_digest(theirs_.proof, proof_by(side_ == role::listener ? role::connector : role::listener));
-  verdict_ = proved ? verdict::agreed : verdict::rejected;
+  is_proved_ = same_digest(theirs_.proof, proof_by(side_ == role::listener ? role::connector : role::listener));
+  // This is compared only now, since it fails a whole join, which a stranger must not be able to do.
+  verdict_ = is_proved_ && ours_.hello.protection == theirs_.hello.protection ? verdict::agreed : verdict::rejected;
   if (side_ == role::listener) {
     // Otherwise zeros go out, which tell the connector that a retry is pointless.
-    if (proved) ours_.proof = proof_by(role::listener);
+    if (is_proved_) ours_.proof = proof_by(role::listener);
     sendable_ = sizeof(messages);
   }
 }
@@ -68,17 +70,24 @@ std::optional<errc> handshake::disagreement() const noexcept {
   if (theirs.type > socket_type::net_ib || (listening != socket_type::unknown && ours.type != theirs.type)) {
     return errc::wrong_socket_type;
   }
-  if (ours.has_secret != theirs.has_secret) return errc::authentication_failed;
+  if ((ours.protection == protection::none) != (theirs.protection == protection::none))
+    return errc::authentication_failed;
   return std::nullopt;
 }
 
-hmac_digest handshake::proof_by(role prover) const {
+std::optional<hmac_digest> handshake::tls_key() const {
+  constexpr std::uint8_t neither_role = 2;
+  if (verdict_ != verdict::agreed || !terms_->encrypts || !to_send().empty()) return std::nullopt;
+  return sign(neither_role);
+}
+
+hmac_digest handshake::sign(std::uint8_t purpose) const {
   const bool connects = side_ == role::connector;
   const struct {
-    role prover;
+    std::uint8_t purpose;
     socket_hello connector;
     socket_hello listener;
-  } transcript{prover, (connects ? ours_ : theirs_).hello, (connects ? theirs_ : ours_).hello};
+  } transcript{purpose, (connects ? ours_ : theirs_).hello, (connects ? theirs_ : ours_).hello};
   static_assert(sizeof transcript == 1 + 2 * sizeof(socket_hello));
   return hmac_sha256(terms_->secret, std::as_bytes(std::span(&transcript, 1)));
 }
@@ -97,6 +106,10 @@ failure handshake::diagnose(std::string_view peer) const {
   if (code == errc::wrong_socket_type) {
     return make_failure(*code, "the socket at {} has the type `{}`, and this one the type `{}`", peer,
                         to_string(peer_type()), to_string(terms_->type));
+  }
+  if (is_proved_) {
+    return make_failure(errc::mismatch, "{} has RONDO_ENCRYPT={:d}, and this side RONDO_ENCRYPT={:d}", peer,
+                        !terms_->encrypts, terms_->encrypts);
   }
   if (!code) return make_failure(errc::authentication_failed, "{} and this side have different secrets", peer);
   if (terms_->secret.empty()) return make_failure(*code, "{} has a secret, and this side has none", peer);

@@ -15,14 +15,17 @@ struct handshake_terms {
   std::uint32_t version = 0;
   socket_type type = socket_type::unknown;
   std::string secret;
+  bool encrypts = false;
 };
+
+enum class protection : std::uint8_t { none, secret, secret_and_tls };
 
 /// Each side's first message. Its size and its first two fields are the same in every version.
 struct socket_hello {
   boost::endian::big_uint64_t magic;
   boost::endian::big_uint32_t version;
   socket_type type;
-  std::uint8_t has_secret;
+  detail::protection protection;
   std::array<std::byte, 18> nonce;
 };
 static_assert(sizeof(socket_hello) == 32);
@@ -48,6 +51,9 @@ class handshake {
   verdict result() const noexcept { return verdict_; }
   bool has_peer_hello() const noexcept { return received_ >= sizeof(socket_hello); }
   socket_type peer_type() const noexcept { return theirs_.hello.type; }
+  role side() const noexcept { return side_; }
+  /// Once all is said, if the two have agreed on TLS: a key for this connection alone.
+  std::optional<hmac_digest> tls_key() const;
   /// Why the verdict is `stranger` or `rejected`.
   failure diagnose(std::string_view peer) const;
 
@@ -61,7 +67,8 @@ class handshake {
   void judge_hello();
   void judge_proof();
   std::optional<errc> disagreement() const noexcept;
-  hmac_digest proof_by(role prover) const;
+  hmac_digest proof_by(role prover) const { return sign(static_cast<std::uint8_t>(prover)); }
+  hmac_digest sign(std::uint8_t purpose) const;
 
   role side_;
   const handshake_terms* terms_;
@@ -70,6 +77,7 @@ class handshake {
   std::size_t sendable_ = 0;
   std::size_t sent_ = 0;
   std::size_t received_ = 0;
+  bool is_proved_ = false;
   verdict verdict_ = verdict::pending;
 };
 

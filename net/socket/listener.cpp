@@ -28,6 +28,8 @@ listener::listener(state_tracker& state, const handshake_terms& terms, const add
   // The kernel cuts the backlog down to the most that it allows.
   if (::bind(door_.get(), where.data(), where.size()) != 0 ||
       ::listen(door_.get(), std::numeric_limits<int>::max()) != 0) {
+    if (errno == EADDRINUSE && where.family() != address_family::local && where.port() == 0)
+      raise(errc::limit_reached, "{}: {}", action, port_shortage);
     raise_system(action);
   }
   events_ = descriptor::open([] { return ::epoll_create1(EPOLL_CLOEXEC); });
@@ -74,7 +76,7 @@ std::optional<listener::result> listener::admit(time_point now) {
   if (visitors_.empty()) state_.apply(socket_event::arrive);
   visitors_.push_back({std::move(stream), from_native(native, size), {handshake::role::listener, terms_}, now});
   visitor& guest = visitors_.back();
-  // Its 64 bytes always fit into a new socket's buffer, so only input is ever waited for.
+  // The handshake always fits into a new socket's buffer, so only input is ever waited for.
   if (watch(EPOLL_CTL_ADD, guest.stream.get(), EPOLLIN, &guest)) return greet(guest);
   failure unwatched = system_failure("watching a new connection");
   dismiss(guest);
@@ -82,9 +84,9 @@ std::optional<listener::result> listener::admit(time_point now) {
 }
 
 std::optional<listener::result> listener::greet(visitor& guest) {
-  const bool broke = exchange_handshake(guest.stream.get(), guest.greeting) != 0;
+  const bool broke = exchange_handshake(guest.stream, guest.greeting) != 0;
   const handshake::verdict verdict = guest.greeting.result();
-  if (verdict == handshake::verdict::pending && !broke) return std::nullopt;
+  if ((verdict == handshake::verdict::pending || guest.stream.is_shaking_hands()) && !broke) return std::nullopt;
 
   if (verdict == handshake::verdict::agreed && !broke && guest.greeting.to_send().empty()) {
     connection made{.remote = guest.remote, .peer_type = guest.greeting.peer_type()};
@@ -114,9 +116,9 @@ bool listener::evict_silent() {
   return true;
 }
 
-descriptor listener::dismiss(visitor& guest) {
+byte_stream listener::dismiss(visitor& guest) {
   watch(EPOLL_CTL_DEL, guest.stream.get(), 0, nullptr);
-  descriptor stream = std::move(guest.stream);
+  byte_stream stream = std::move(guest.stream);
   visitors_.erase(std::ranges::find(visitors_, &guest, [](visitor& each) { return &each; }));
   if (visitors_.empty()) state_.apply(socket_event::settle);
   if (paused_until_) pause_until(std::nullopt);

@@ -36,7 +36,7 @@ class listener {
 
  private:
   struct visitor {
-    descriptor stream;
+    byte_stream stream;
     address remote;
     handshake greeting;
     time_point arrived;
@@ -48,7 +48,7 @@ class listener {
   std::optional<result> greet(visitor& guest);
   bool make_room(time_point now);
   bool evict_silent();
-  descriptor dismiss(visitor& guest);
+  byte_stream dismiss(visitor& guest);
   void pause_until(std::optional<time_point> end);
   bool watch(int operation, int number, std::uint32_t events, visitor* guest) noexcept;
 

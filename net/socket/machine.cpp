@@ -2,10 +2,20 @@
 
 #include "runtime/errors/raise.hpp"
 
+#include <algorithm>
+
 namespace rondo::detail {
+namespace {
+
+// Copying more at once would keep other handlers off the thread for too long.
+constexpr std::size_t most_bytes_a_call = std::size_t{256} * 1024;
+
+}  // namespace
 
 socket_machine::socket_machine(socket_options settings, std::uint32_t version)
-    : settings_(std::move(settings)), terms_{settings_.magic, version, settings_.type, settings_.secret} {
+    : settings_(std::move(settings)),
+      terms_{settings_.magic, version, settings_.type, settings_.secret, settings_.encrypt} {
+  if (terms_.encrypts && terms_.secret.empty()) raise(errc::invalid_argument, "a socket needs a secret to encrypt");
   if (settings_.refused_retries < 0 || settings_.timed_out_retries < 0 || settings_.initial_backoff.count() <= 0 ||
       settings_.max_backoff.count() <= 0) {
     raise(errc::invalid_argument, "a socket's retry counts cannot be negative, and its backoff must be positive");
@@ -52,23 +62,25 @@ void socket_machine::adopt(connection made) {
 }
 
 std::size_t socket_machine::send(std::span<const std::byte> data) {
-  return count_or_raise(send_some(peer_.stream.get(), data), "sending to");
+  return count_or_raise(peer_.stream.send(data.first(std::min(data.size(), most_bytes_a_call))), "sending to");
 }
 
 std::size_t socket_machine::recv(std::span<std::byte> buffer) {
-  return count_or_raise(recv_some(peer_.stream.get(), buffer), "receiving from");
+  return count_or_raise(peer_.stream.receive(buffer.first(std::min(buffer.size(), most_bytes_a_call))),
+                        "receiving from");
 }
 
 std::size_t socket_machine::count_or_raise(moved_bytes moved, std::string_view action) const {
   if (moved.problem == 0) return moved.count;
   const std::string what = fmt::format("{} {}", action, peer_.remote.to_string());
   if (moved.problem == EPIPE) raise(errc::connection_ended, "{}: the peer closed the connection", what);
-  raise_system(what, moved.problem);
+  raise_transfer(what, moved.problem);
 }
 
 interest socket_machine::awaited(bool receives, bool sends) const noexcept {
   if (listener_) return listener_->awaited();
-  return connector_ ? connector_->awaited() : interest{peer_.stream.get(), receives, sends};
+  if (connector_) return connector_->awaited();
+  return {peer_.stream.get(), receives, sends, receives && has_input() ? time_point() : never};
 }
 
 void socket_machine::fail(const failure& diagnosis) {
@@ -83,9 +95,9 @@ void socket_machine::close() noexcept {
   drop_descriptors();
 }
 
-descriptor socket_machine::release() {
+byte_stream socket_machine::release() {
   require(state() == socket_state::ready, "release its descriptor");
-  descriptor stream = std::move(peer_.stream);
+  byte_stream stream = std::move(peer_.stream);
   close();
   return stream;
 }

@@ -20,6 +20,7 @@ class socket_machine {
   const address& remote_address() const noexcept { return peer_.remote; }
   socket_type peer_type() const noexcept { return peer_.peer_type; }
   int native_handle() const noexcept;
+  bool has_input() const noexcept { return peer_.stream.has_input(); }
   bool is_listening() const noexcept { return listener_.has_value(); }
 
   /// Unless `possible`, throws why `action` is not: the earlier failure, or the state.
@@ -40,7 +41,7 @@ class socket_machine {
   /// These three leave it without a descriptor. The first failure stays.
   void fail(const failure& diagnosis);
   void close() noexcept;
-  descriptor release();
+  byte_stream release();
 
  private:
   std::size_t count_or_raise(moved_bytes moved, std::string_view action) const;

@@ -15,7 +15,8 @@ void socket_operation::begin(socket_machine& machine) const {
 bool socket_operation::advance(socket_machine& machine, directions taken) {
   switch (what) {
     case kind::connect: return machine.advance_connect();
-    case kind::wait_readable: return !taken.in && is_signalled(machine.native_handle(), POLLIN);
+    case kind::wait_readable:
+      return !taken.in && (machine.has_input() || is_signalled(machine.native_handle(), POLLIN));
     case kind::wait_writable: return !taken.out && is_signalled(machine.native_handle(), POLLOUT);
     case kind::accept: {
       std::optional<listener::result> ended = taken.in ? std::nullopt : machine.advance_accept();
@@ -31,6 +32,8 @@ bool socket_operation::advance(socket_machine& machine, directions taken) {
   }
   const std::size_t sent = taken.out ? 0 : machine.send(outgoing);
   const std::size_t received = taken.in ? 0 : machine.recv(incoming);
+  // TLS may have sent part of a record, for which the rest must follow.
+  has_moved_bytes = has_moved_bytes || (machine.settings().encrypt && !taken.out && !outgoing.empty());
   outgoing = outgoing.subspan(sent);
   incoming = incoming.subspan(received);
   has_moved_bytes = has_moved_bytes || sent + received > 0;

@@ -5,6 +5,6 @@
 namespace rondo::detail {
 
 /// Covers all that ranks send each other: the handshake, and every message that follows it. Any change raises it.
-inline constexpr std::uint32_t protocol_version = 5;
+inline constexpr std::uint32_t protocol_version = 6;
 
 }  // namespace rondo::detail

@@ -101,6 +101,7 @@ void socket::listen(const address& where) {
 void socket::adopt(int descriptor) {
   core().with_machine([descriptor](socket_machine& machine) {
     machine.require(machine.state() == socket_state::initialized, "adopt a descriptor");
+    machine.require(!machine.settings().encrypt, "encrypt an adopted descriptor");
     const address remote = detail::peer_address_of(descriptor);
     if (remote.empty()) detail::raise(errc::invalid_argument, "descriptor {} is not a connected socket", descriptor);
     detail::prepare_stream(descriptor);
@@ -108,7 +109,12 @@ void socket::adopt(int descriptor) {
   });
 }
 
-int socket::release() { return core().release().release(); }
+int socket::release() {
+  core().with_machine([](const socket_machine& machine) {
+    machine.require(!machine.settings().encrypt, "release an encrypted stream");
+  });
+  return core().release().release().release();
+}
 
 void socket::close() noexcept {
   if (core_) as_socket_core(*core_).close();

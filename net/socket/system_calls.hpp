@@ -4,6 +4,7 @@
 
 #include "runtime/os/descriptor.hpp"
 
+#include <chrono>
 #include <cstddef>
 #include <span>
 
@@ -16,7 +17,15 @@ descriptor open_stream(const address& where);
 /// Gives a stream socket from elsewhere the same flags.
 void prepare_stream(int number);
 
+/// What it means when the kernel cannot choose a port.
+inline constexpr std::string_view port_shortage = "the ephemeral ports of net.ipv4.ip_local_port_range are used up";
+
 void allow_address_reuse(int number);
+/// Closing will reset the connection, and drop what is unsent.
+void reset_on_close(int number) noexcept;
+/// Has the kernel probe an idle connection every second, which also keeps firewalls from forgetting it. Unless
+/// `longest_silence` is 0, it ends the connection if the peer's host is silent, or its window closed, for that long.
+void keep_alive(int number, std::chrono::nanoseconds longest_silence = {}) noexcept;
 
 address local_address_of(int number);
 /// Empty if the connection is gone.
@@ -32,7 +41,11 @@ struct moved_bytes {
   int problem = 0;
 };
 
-moved_bytes send_some(int number, std::span<const std::byte> data) noexcept;
+/// `more_follows` lets the kernel wait for that before it sends a packet.
+moved_bytes send_some(int number, std::span<const std::byte> data, bool more_follows = false) noexcept;
 moved_bytes recv_some(int number, std::span<std::byte> buffer) noexcept;
+/// The same with two buffers, in one system call.
+moved_bytes send_both(int number, std::span<const std::byte> first, std::span<const std::byte> second) noexcept;
+moved_bytes recv_both(int number, std::span<std::byte> first, std::span<std::byte> second) noexcept;
 
 }  // namespace rondo::detail

@@ -3,8 +3,6 @@
 #include "runtime/errors/raise.hpp"
 
 #include <linux/sockios.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
@@ -21,9 +19,11 @@ constexpr std::size_t small_message = 4096;
 // long.
 constexpr std::size_t longest_write = 130'900;
 
-iovec to_iovec(std::span<const std::byte> bytes) {
-  return {const_cast<std::byte*>(bytes.data()), bytes.size()};  // NOLINT(*-const-cast): `sendmsg` only reads it.
-}
+constexpr auto padding_bytes = [] {
+  std::array<std::byte, 32 << 10> bytes{};
+  bytes.fill(stream_link::padding);
+  return bytes;
+}();
 
 std::size_t consume(std::span<const std::byte>& bytes, std::size_t at_most) {
   const std::size_t taken = std::min(bytes.size(), at_most);
@@ -33,24 +33,11 @@ std::size_t consume(std::span<const std::byte>& bytes, std::size_t at_most) {
 
 }  // namespace
 
-stream_link::stream_link(descriptor connection)
+stream_link::stream_link(byte_stream connection)
     : connection_(std::move(connection)), inbox_(sizeof(header) + small_message) {}
 
 // Closing with unread input would reset the connection, and drop what the kernel has yet to send.
 stream_link::~stream_link() { discard_input(); }
-
-void stream_link::detect_silence(std::chrono::milliseconds within) {
-  // The kernel's clock restarts when data is first sent into the silence, so each of two waits gets under half.
-  const int patience = static_cast<int>(std::clamp<std::int64_t>(within.count() / 20 * 9, 1, 3'600'000));
-  const int idle_seconds = std::max(1, patience / 4000);
-  const auto set = [this](int level, int option, int value) {
-    ::setsockopt(connection_.get(), level, option, &value, sizeof value);  // A Unix socket refuses, and needs none.
-  };
-  set(SOL_SOCKET, SO_KEEPALIVE, 1);
-  set(IPPROTO_TCP, TCP_KEEPIDLE, idle_seconds);
-  set(IPPROTO_TCP, TCP_KEEPINTVL, 1);
-  set(IPPROTO_TCP, TCP_USER_TIMEOUT, patience);
-}
 
 bool stream_link::try_send_tagged(const label& head, std::span<const std::byte> payload, std::uint32_t tag) {
   if (!flush()) return false;
@@ -60,61 +47,53 @@ bool stream_link::try_send_tagged(const label& head, std::span<const std::byte> 
   std::copy_n(payload.begin(), copied, outgoing_.payload.begin());
   unsent_head_ = std::as_bytes(std::span(&outgoing_, 1)).first(sizeof(header) + copied);
   unsent_payload_ = payload.subspan(copied);
+  sends_filler_ = false;
   flush();
   return true;
 }
 
-std::size_t stream_link::unfinished_sends() { return flush() ? 0 : 1; }
+std::size_t stream_link::unfinished_sends() { return flush() || sends_filler_ ? 0 : 1; }
 
 bool stream_link::flush() {
-  if (send_error_ != 0) raise_system("sending", send_error_);
-  if (is_flushed()) return true;
-
-  std::array parts{to_iovec(unsent_head_),
-                   to_iovec(unsent_payload_.first(std::min(unsent_payload_.size(), longest_write)))};
-  const msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-  const ssize_t sent = uninterrupted([&] {
-    constexpr int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
-    return unsent_payload_.empty() ? ::send(connection_.get(), unsent_head_.data(), unsent_head_.size(), flags)
-                                   : ::sendmsg(connection_.get(), &message, flags);
-  });
-  if (sent < 0 && errno == EAGAIN) return false;
-  if (sent < 0) {
-    send_error_ = errno;
-    unsent_head_ = unsent_payload_ = {};
-    raise_system("sending", send_error_);
+  if (!is_flushed()) {
+    const moved_bytes sent =
+        connection_.send(unsent_head_, unsent_payload_.first(std::min(unsent_payload_.size(), longest_write)));
+    consume(unsent_payload_, sent.count - consume(unsent_head_, sent.count));
+    send_error_ = sent.problem;
   }
-  consume(unsent_payload_, sent - consume(unsent_head_, sent));
-  return is_flushed();
+  if (send_error_ == 0) return is_flushed();
+  unsent_head_ = unsent_payload_ = {};
+  raise_transfer("sending", send_error_);
 }
 
-std::size_t stream_link::pad() noexcept {
-  if (!is_flushed() || send_error_ != 0) return 0;
-  std::array<std::byte, 32 << 10> bytes;  // NOLINT(*-member-init): it is filled at once.
-  bytes.fill(padding);
-  const ssize_t sent =
-      uninterrupted([&] { return ::send(connection_.get(), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL); });
-  if (sent < 0 && errno != EAGAIN) send_error_ = errno;
-  return std::max<ssize_t>(sent, 0);
+// The next message reports an error.
+void stream_link::send_filler(std::span<const std::byte> bytes) noexcept {
+  const moved_bytes sent = connection_.send(bytes);
+  send_error_ = sent.problem;
+  sends_filler_ = true;
+  if (send_error_ == 0) unsent_head_ = bytes.subspan(sent.count);
+}
+
+std::size_t stream_link::pad(std::size_t most) noexcept {
+  if (!is_flushed() || send_error_ != 0 || has_marked_end_) return 0;
+  const std::size_t size = std::min(most, padding_bytes.size());
+  send_filler(std::span(padding_bytes).first(size));
+  return size;
 }
 
 void stream_link::skip_padding() noexcept {
   while (begin_ < end_ && inbox_[begin_] == padding) ++begin_;
 }
 
-std::size_t stream_link::read_some(std::span<iovec> parts) {
-  msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-  const ssize_t got = uninterrupted([&] {
-    return parts.size() == 1 ? ::recv(connection_.get(), parts[0].iov_base, parts[0].iov_len, MSG_DONTWAIT)
-                             : ::recvmsg(connection_.get(), &message, MSG_DONTWAIT);
-  });
-  if (got > 0) return got;
-  // The kernel reports an error once, and a send may have taken it.
-  if (got == 0 && send_error_ != 0) raise_system("receiving", send_error_);
-  has_seen_end_ = got == 0;
-  if (got == 0) raise(errc::connection_ended, "the connection ended");
-  if (errno != EAGAIN) raise_system("receiving");
-  return 0;
+std::size_t stream_link::read_some(std::span<std::byte> first, std::span<std::byte> second) {
+  const moved_bytes got = connection_.receive(first, second);
+  if (got.problem == 0) return got.count;
+  if (connection_.has_ended()) raise(errc::connection_ended, "the connection ended");
+  raise_transfer("receiving", got.problem);
+}
+
+bool stream_link::has_seen_end() const noexcept {
+  return connection_.has_ended() && !has_incoming_ && buffered() == 1 && inbox_[begin_] == end_mark;
 }
 
 // Whether the inbox holds `wanted` bytes, in one piece.
@@ -125,8 +104,7 @@ bool stream_link::fill(std::size_t wanted, std::size_t read_ahead) {
       end_ -= std::exchange(begin_, 0);
       if (wanted + read_ahead > inbox_.size()) inbox_.resize(wanted + read_ahead);
     }
-    iovec room{inbox_.data() + end_, wanted + read_ahead - buffered()};
-    end_ += read_some({&room, 1});
+    end_ += read_some({inbox_.data() + end_, wanted + read_ahead - buffered()});
   }
   starved_ = buffered() < wanted;
   return !starved_;
@@ -134,9 +112,11 @@ bool stream_link::fill(std::size_t wanted, std::size_t read_ahead) {
 
 const envelope* stream_link::peek() {
   if (has_incoming_) return &incoming_.head;
-  fill(sizeof(header), small_message);
-  skip_padding();
-  starved_ = buffered() < sizeof(header);
+  // If what was read was padding, there may be more.
+  do {
+    fill(sizeof(header), small_message);
+    skip_padding();
+  } while (!starved_ && buffered() < sizeof(header));
   if (starved_) return nullptr;
   std::memcpy(&incoming_, inbox_.data() + begin_, sizeof(header));
   if (incoming_.head.size > max_message_size)
@@ -154,8 +134,7 @@ bool stream_link::receive(std::byte* destination) {
 
   if (const std::size_t missing = incoming_.head.size - delivered_; missing > 0) {
     // The rest goes straight to its place, and the next header comes with it.
-    std::array parts{iovec{destination + delivered_, missing}, iovec{inbox_.data(), sizeof(header)}};
-    const std::size_t got = read_some(parts);
+    const std::size_t got = read_some({destination + delivered_, missing}, {inbox_.data(), sizeof(header)});
     delivered_ += std::min(got, missing);
     begin_ = 0;
     end_ = got - std::min(got, missing);
@@ -186,25 +165,49 @@ wakeup stream_link::prepare_sleep() {
 }
 
 void stream_link::end_sending() noexcept {
-  if (!std::exchange(half_closed_, true)) ::shutdown(connection_.get(), SHUT_WR);
+  if (!is_flushed()) {
+    unsent_head_ = unsent_head_.subspan(sends_filler_ ? connection_.send(unsent_head_).count : 0);
+  } else if (!std::exchange(has_marked_end_, true)) {
+    send_filler({&end_mark, 1});
+  }
+  if (has_marked_end_ && is_flushed() && !std::exchange(half_closed_, true)) ::shutdown(connection_.get(), SHUT_WR);
 }
 
 bool stream_link::drain() {
   end_sending();
   discard_input();
-  tcp_info status{};
-  socklen_t length = sizeof status;
-  if (::getsockopt(connection_.get(), IPPROTO_TCP, TCP_INFO, &status, &length) != 0) return true;
-  // The end of the stream counts as one byte, and nothing is lost with it.
+  return is_delivered() || tcp_status::of(connection_.get()).is_closed;
+}
+
+bool stream_link::is_delivered() {
   int unacknowledged = 0;
-  return status.tcpi_state == TCP_CLOSE || ::ioctl(connection_.get(), SIOCOUTQ, &unacknowledged) != 0 ||
-         unacknowledged <= 1;
+  ::ioctl(connection_.get(), SIOCOUTQ, &unacknowledged);
+  // The end of the stream counts as one byte, and nothing is lost with it or with its mark.
+  return is_flushed() && unacknowledged <= (half_closed_ ? 2 : 0);
+}
+
+link_health stream_link::check_health(time_point now, clock::duration probe_after) {
+  const tcp_status status = tcp_status::of(connection_.get());
+  const tcp_status before = std::exchange(last_checked_, status);
+  // Probes of a closed window become ever rarer, so there only one that goes unanswered counts as silence.
+  const bool is_held_back = status.bytes_unsent > 0 && status.probes_unanswered == 0;
+  // The peer's own probes may get through where large packets do not.
+  const bool has_answered = status.packets_unacknowledged > 0
+                                ? status.bytes_acknowledged != before.bytes_acknowledged
+                                : status.packets_received != before.packets_received || is_held_back;
+  answered_at_ = has_answered ? now : std::min(answered_at_, now);
+  // The kernel probes once a second at most.
+  if (now - answered_at_ >= probe_after && is_delivered()) pad(1);
+
+  using enum link_health::ending;
+  const bool has_ended = status.is_half_closed || connection_.has_ended();
+  return {now - answered_at_, has_ended ? orderly : status.is_closed ? abrupt : none};
 }
 
 void stream_link::discard_input() noexcept {
   // Bounded, since the peer may be sending as fast as this reads.
   for (int reads = 0; reads < 64; ++reads) {
-    if (::recv(connection_.get(), inbox_.data(), inbox_.size(), MSG_DONTWAIT) <= 0) break;
+    if (recv_some(connection_.get(), inbox_).count == 0) break;
   }
 }
 

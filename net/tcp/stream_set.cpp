@@ -18,18 +18,18 @@ namespace {
 constexpr std::size_t most_open = 2 * std::size_t{max_streams};
 
 // A new descriptor gets the lowest free number, so at least that many are open.
-bool is_short_of_descriptors(const descriptor& newest) {
+bool is_short_of_descriptors(const byte_stream& newest) {
   rlimit limit{};
   return ::getrlimit(RLIMIT_NOFILE, &limit) == 0 && static_cast<rlim_t>(newest.get()) > limit.rlim_cur / 2;
 }
 
 }  // namespace
 
-stream_set::stream_set(descriptor first) { streams_.emplace_back(0, std::move(first)).is_greeted = true; }
+stream_set::stream_set(byte_stream first) { streams_.emplace_back(0, std::move(first)).is_greeted = true; }
 
 int stream_set::count() const noexcept { return static_cast<int>(std::ranges::count_if(streams_, &stream::is_open)); }
 
-void stream_set::add(int number, descriptor connection) noexcept try {
+void stream_set::add(int number, byte_stream connection) noexcept try {
   close_finished();
   if (is_short_of_descriptors(connection)) return;
   if (!epoll_) epoll_ = descriptor::open([] { return ::epoll_create1(EPOLL_CLOEXEC); });
@@ -67,7 +67,9 @@ void stream_set::for_each_ready(Events events, Act act) {
   }
   if (uninterrupted([&] { return ::poll(files.data(), files.size(), 0); }) < 0) raise_system("polling a link");
   for (auto file = files.begin(); stream & each : streams_) {
-    if (const short happened = (file++)->revents; happened != 0) act(each, happened);
+    const int happened = file->revents | (each.wire.has_input() ? file->events & POLLIN : 0);
+    if (happened != 0) act(each, static_cast<short>(happened));
+    ++file;
   }
 }
 
@@ -111,9 +113,9 @@ bool stream_set::look_for_room() {
 
 void stream_set::close_finished() {
   streams_.remove_if([](stream& each) {
-    if (!each.is_retired || !each.wire.is_flushed()) return false;
+    if (!each.is_retired) return false;
     each.wire.end_sending();
-    return each.end_reason && (!each.is_greeted || each.wire.drain());
+    return each.end_reason && each.wire.is_flushed() && (!each.is_greeted || each.wire.drain());
   });
 }
 
@@ -149,6 +151,19 @@ bool stream_set::drain() {
   bool is_drained = true;
   for (stream& each : streams_) is_drained = each.wire.drain() && is_drained;
   return is_drained;
+}
+
+link_health stream_set::check_health(time_point now, clock::duration probe_after) {
+  using enum link_health::ending;
+  link_health all;
+  for (stream& each : streams_) {
+    if (!each.is_greeted || (each.is_retired && each.wire.is_delivered())) continue;
+    const link_health own = each.wire.check_health(now, probe_after);
+    all.silence = std::max(all.silence, own.silence);
+    // For any but the first, an orderly end is a retirement.
+    if (all.end == none && (own.end == abrupt || &each == &first())) all.end = own.end;
+  }
+  return all;
 }
 
 }  // namespace rondo::detail

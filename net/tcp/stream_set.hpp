@@ -1,9 +1,9 @@
 #pragma once
 
+#include <rondo/error.hpp>
+
 #include "net/socket/tcp_status.hpp"
 #include "net/tcp/stream_link.hpp"
-
-#include <rondo/error.hpp>
 
 #include <list>
 #include <optional>
@@ -12,7 +12,7 @@ namespace rondo::detail {
 
 /// One connection of a `stream_set`.
 struct stream {
-  stream(int index, descriptor connection) : number(index), wire(std::move(connection)) {}
+  stream(int index, byte_stream connection) : number(index), wire(std::move(connection)) {}
 
   bool is_open() const noexcept { return is_greeted && !is_retired; }
   bool takes_messages() const noexcept { return is_open() && !is_slow; }
@@ -43,7 +43,7 @@ struct stream {
 /// other does too.
 class stream_set {
  public:
-  explicit stream_set(descriptor first);
+  explicit stream_set(byte_stream first);
 
   auto begin() noexcept { return streams_.begin(); }
   auto end() noexcept { return streams_.end(); }
@@ -53,7 +53,7 @@ class stream_set {
   int count() const noexcept;
 
   /// Drops the connection if the process is short of descriptors, which links need more than streams do.
-  void add(int number, descriptor connection) noexcept;
+  void add(int number, byte_stream connection) noexcept;
   void retire_from(int number) noexcept;
 
   /// Reads the next header of each connection that has one, and notes those that have ended.
@@ -69,6 +69,8 @@ class stream_set {
   wakeup prepare_sleep(bool reads, bool sends);
   std::array<int, 2> descriptors() const noexcept { return {streams_.front().wire.native_handle(), epoll_.get()}; }
   bool drain();
+  /// As that of `link`.
+  link_health check_health(time_point now, clock::duration probe_after);
 
  private:
   void read_header(stream& from);

@@ -23,7 +23,7 @@ constexpr std::uint32_t tag_for(std::uint64_t position, int wish) {
 
 }  // namespace
 
-striped_link::striped_link(descriptor first, int fixed_streams)
+striped_link::striped_link(byte_stream first, int fixed_streams)
     : streams_(std::move(first)), fixed_streams_(fixed_streams) {
   gauges_->round_trip = streams_.first().status.least_round_trip;
 }
@@ -46,7 +46,7 @@ void striped_link::allow_streams(int cards, const std::function<void(int)>& dial
   dial_ = dial;
 }
 
-void striped_link::add_stream(int number, descriptor connection) {
+void striped_link::add_stream(int number, byte_stream connection) {
   if (dial_ && number >= dialled_) return;
   enlarge_receive_buffer(connection.get());
   streams_.add(number, std::move(connection));
@@ -132,7 +132,7 @@ const envelope* striped_link::peek() {
   return current_->wire.peek();
 }
 
-// When the peer closes, its connections end one by one, and the last may still bring the next message.
+// When the peer drains, its connections end one by one, and the last may still bring the next message.
 void striped_link::raise_if_hopeless() {
   if (streams_.breakage()) throw error(*streams_.breakage());
   if (std::ranges::any_of(streams_, [](const stream& each) { return !each.end_reason && !each.wire.has_header(); }))
@@ -162,6 +162,14 @@ wakeup striped_link::prepare_sleep() {
   wakeup wanted = streams_.prepare_sleep(reads, std::exchange(found_no_room_, false));
   wanted.now = std::exchange(has_read_ahead_, false) && reads;
   return wanted;
+}
+
+bool striped_link::is_delivered() {
+  return std::ranges::all_of(streams_, [](stream& each) { return !each.is_greeted || each.wire.is_delivered(); });
+}
+
+void striped_link::abandon() noexcept {
+  for (stream& each : streams_) each.wire.abandon();
 }
 
 void striped_link::review(std::size_t message_size) {

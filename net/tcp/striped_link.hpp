@@ -15,13 +15,13 @@ namespace rondo::detail {
 class striped_link final : public link {
  public:
   /// `fixed_streams` is as `options::streams`.
-  striped_link(descriptor first, int fixed_streams);
+  striped_link(byte_stream first, int fixed_streams);
 
   transport kind() const noexcept override { return transport::tcp; }
   std::shared_ptr<const link_gauges> gauges() const override { return gauges_; }
   void set_path(const std::shared_ptr<shared_path>& path) override;
   void allow_streams(int cards, const std::function<void(int)>& dial) override;
-  void add_stream(int number, descriptor connection) override;
+  void add_stream(int number, byte_stream connection) override;
 
   bool try_send(const label& head, std::span<const std::byte> payload, lending mode) override;
   std::size_t unfinished_sends() override;
@@ -32,6 +32,11 @@ class striped_link final : public link {
   wakeup prepare_sleep() override;
   std::array<int, 2> descriptors() const noexcept override { return streams_.descriptors(); }
   bool drain() override { return streams_.drain(); }
+  link_health check_health(time_point now, clock::duration probe_after) override {
+    return streams_.check_health(now, probe_after);
+  }
+  bool is_delivered() override;
+  void abandon() noexcept override;
 
  private:
   stream* stream_for(bool is_large);

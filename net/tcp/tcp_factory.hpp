@@ -1,7 +1,7 @@
 #pragma once
 
 #include "net/link/link_factory.hpp"
-#include "net/socket/take_descriptor.hpp"
+#include "net/socket/take_stream.hpp"
 #include "net/tcp/striped_link.hpp"
 
 namespace rondo::detail {
@@ -20,7 +20,7 @@ class tcp_factory final : public link_factory {
   }
 
   opening answer(socket caller) override {
-    co_return std::make_unique<striped_link>(take_descriptor(std::move(caller)), fixed_streams_);
+    co_return std::make_unique<striped_link>(take_stream(std::move(caller)), fixed_streams_);
   }
 
  private:

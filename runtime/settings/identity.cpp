@@ -37,10 +37,14 @@ std::optional<rank_claim> find_launcher_claim(const environment& source) {
   };
   if (source.find("MASTER_ADDR")) consider(launcher::torchrun, "RANK", "WORLD_SIZE");
   consider(launcher::pmix, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE");
-  consider(launcher::pmi, "PMI_RANK", "PMI_SIZE");
+  // On Cray systems, Slurm sets PMI's variables but offers no connection.
+  const auto value_of = [&](std::string_view name) { return source.find(name).value_or(variable()).value; };
+  const bool is_slurms_own = inside_slurm_step(source) && value_of("PMI_RANK") == value_of("SLURM_PROCID");
+  if (source.find("PMI_FD") || !is_slurms_own) consider(launcher::pmi, "PMI_RANK", "PMI_SIZE");
   if (inside_slurm_step(source)) {
-    consider(launcher::slurm, "SLURM_PROCID", "SLURM_STEP_NUM_TASKS");
-    consider(launcher::slurm, "SLURM_PROCID", "SLURM_NTASKS");
+    const bool offers_pmix = value_of("PMIX_NAMESPACE").starts_with("slurm.pmix");
+    for (const std::string_view size_name : {"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"})
+      consider(offers_pmix ? launcher::pmix : launcher::slurm, "SLURM_PROCID", size_name);
   }
   return claim;
 }
@@ -58,7 +62,8 @@ void read_identity(const environment& source, options& settings) {
   const auto rank = source.find("RONDO_RANK");
   const auto size = source.find("RONDO_SIZE");
   if (rank && size) {
-    accept_claim({launcher::none, *rank, *size}, settings);
+    accept_claim({launcher::none, {rank->name, without_quotes(rank->value)}, {size->name, without_quotes(size->value)}},
+                 settings);
     // A launcher that numbers the ranks otherwise runs some other job, and knows nothing of this one's root.
     if (claim && without_blanks(claim->rank.value) == std::to_string(settings.rank) &&
         without_blanks(claim->size.value) == std::to_string(settings.size)) {

@@ -15,6 +15,8 @@ inline constexpr auto algorithm_names =
 
 inline constexpr auto launcher_names = std::to_array<std::string_view>({"none", "torchrun", "pmix", "pmi", "slurm"});
 
+inline constexpr auto quorum_names = std::to_array<std::string_view>({"survivors", "majority"});
+
 inline constexpr auto log_level_names =
     std::to_array<std::string_view>({"trace", "debug", "info", "warn", "error", "critical", "off"});
 

@@ -36,6 +36,7 @@ std::string to_string(const network_model& value) {
 std::string_view to_string(transport value) noexcept { return spelling_of(value, detail::transport_names); }
 std::string_view to_string(algorithm value) noexcept { return spelling_of(value, detail::algorithm_names); }
 std::string_view to_string(launcher value) noexcept { return spelling_of(value, detail::launcher_names); }
+std::string_view to_string(quorum value) noexcept { return spelling_of(value, detail::quorum_names); }
 
 options options::from_environment() { return from_environment({}); }
 

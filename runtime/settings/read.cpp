@@ -11,6 +11,25 @@
 namespace rondo::detail {
 namespace {
 
+// Kubernetes tells every pod of each Service. For one that is named `rondo` or `rondo-root`, it sets such variables as
+// RONDO_SERVICE_HOST, RONDO_PORT=tcp://10.0.0.1:80 and RONDO_ROOT_PORT_80_TCP_ADDR.
+environment without_kubernetes_services(environment source) {
+  constexpr std::string_view host_suffix = "_SERVICE_HOST";
+  std::vector<std::string_view> services;
+  for (const auto& [name, value] : source.variables) {
+    if (name.starts_with("RONDO") && name.ends_with(host_suffix))
+      services.push_back(name.substr(0, name.size() - host_suffix.size()));
+  }
+  std::erase_if(source.variables, [&](const variable& each) {
+    return std::ranges::any_of(services, [&](std::string_view service) {
+      const std::string_view rest = each.name.starts_with(service) ? each.name.substr(service.size()) : "";
+      return rest.starts_with("_SERVICE_") || rest.starts_with("_PORT_") ||
+             (rest == "_PORT" && each.value.find("://") != std::string_view::npos);
+    });
+  });
+  return source;
+}
+
 /// Reads variables into fields, and remembers their names, so that no second list of them can go stale.
 class settings_reader {
  public:
@@ -19,9 +38,15 @@ class settings_reader {
   template <class Field, class Parse>
   void read(Field& field, Parse parse, std::string_view name, std::string_view fallback = {}) {
     known_.push_back(name);
-    std::optional<variable> setting = source_->find(name);
-    if (!setting && !fallback.empty()) setting = source_->find(fallback);
+    std::optional<variable> setting = find_unquoted(name);
+    if (!setting && !fallback.empty()) setting = find_unquoted(fallback);
     if (setting) field = parse(*setting);
+  }
+
+  /// For text in which blanks and quotes may be meant.
+  void read_verbatim(std::string& field, std::string_view name) {
+    known_.push_back(name);
+    if (const std::optional<variable> setting = source_->find(name)) field = setting->value;
   }
 
   // No value is shown, since a misspelt name may hold the secret.
@@ -34,6 +59,11 @@ class settings_reader {
   }
 
  private:
+  std::optional<variable> find_unquoted(std::string_view name) const {
+    const std::string_view value = without_quotes(source_->find(name).value_or(variable()).value);
+    return value.empty() ? std::nullopt : std::optional(variable{name, value});
+  }
+
   const environment* source_;
   std::vector<std::string_view> known_{"RONDO_RANK", "RONDO_SIZE"};
 };
@@ -41,7 +71,6 @@ class settings_reader {
 }  // namespace
 
 options read_options(const environment& source, options settings) {
-  const auto verbatim = [](const variable& setting) { return setting.value; };
   const auto trimmed = [](const variable& setting) { return without_blanks(setting.value); };
   const auto from_to = [](int least, int greatest) {
     return [=](const variable& setting) { return parse_integer(setting, least, greatest); };
@@ -56,9 +85,12 @@ options read_options(const environment& source, options settings) {
   };
 
   read_identity(source, settings);
-  settings_reader reader(source);
+  const environment own = without_kubernetes_services(source);
+  settings_reader reader(own);
   reader.read(settings.root, trimmed, "RONDO_ROOT");
-  reader.read(settings.secret, verbatim, "RONDO_SECRET");
+  reader.read_verbatim(settings.secret, "RONDO_SECRET");
+  reader.read(settings.encrypt, parse_boolean, "RONDO_ENCRYPT");
+  reader.read(settings.quorum, parse_quorum, "RONDO_QUORUM");
   reader.read(settings.transports, parse_transports, "RONDO_TRANSPORT");
   reader.read(settings.algorithm, parse_algorithm, "RONDO_ALGORITHM");
   reader.read(settings.reproducible, parse_boolean, "RONDO_REPRODUCIBLE");
@@ -79,7 +111,7 @@ options read_options(const environment& source, options settings) {
   reader.read(settings.unreachable_timeout, parse_timeout, "RONDO_UNREACHABLE_TIMEOUT");
   reader.read(settings.spin, parse_spin, "RONDO_SPIN");
   reader.read(settings.log_level, parse_log_level, "RONDO_LOG");
-  reader.read(settings.trace, verbatim, "RONDO_TRACE");
+  reader.read_verbatim(settings.trace, "RONDO_TRACE");
   reader.warn_of_unknown_names(settings);
   return settings;
 }

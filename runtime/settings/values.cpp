@@ -107,6 +107,12 @@ std::string_view without_blanks(std::string_view text) {
   return text.substr(first, text.find_last_not_of(blanks) - first + 1);
 }
 
+std::string_view without_quotes(std::string_view text) {
+  const std::string_view bare = without_blanks(text);
+  const bool is_quoted = bare.size() >= 2 && bare.front() == bare.back() && (bare[0] == '"' || bare[0] == '\'');
+  return is_quoted ? bare.substr(1, bare.size() - 2) : text;
+}
+
 void reject_setting(const variable& setting, std::string_view reason) {
   raise(errc::invalid_setting, "{}=\"{}\" is invalid: {}", setting.name, setting.value, reason);
 }
@@ -182,6 +188,8 @@ std::vector<transport> parse_transports(const variable& setting) {
 algorithm parse_algorithm(const variable& setting) {
   return static_cast<algorithm>(parse_choice(setting, algorithm_names));
 }
+
+quorum parse_quorum(const variable& setting) { return static_cast<quorum>(parse_choice(setting, quorum_names)); }
 
 address_family parse_family(const variable& setting) {
   using enum address_family;

@@ -9,6 +9,8 @@
 namespace rondo::detail {
 
 std::string_view without_blanks(std::string_view text);
+/// Takes off a pair of quotes, which Docker's `--env-file` leaves in a value, and the blanks around them.
+std::string_view without_quotes(std::string_view text);
 
 [[noreturn]] void reject_setting(const variable& setting, std::string_view reason);
 
@@ -21,6 +23,7 @@ network_model parse_network(const variable& setting);
 port_range parse_port_range(const variable& setting);
 std::vector<transport> parse_transports(const variable& setting);
 algorithm parse_algorithm(const variable& setting);
+quorum parse_quorum(const variable& setting);
 address_family parse_family(const variable& setting);
 log_level parse_log_level(const variable& setting);
 

@@ -40,3 +40,40 @@ tc qdisc add dev eth0 root tbf rate 40mbit burst 64kb latency 20ms || skip "this
 tc qdisc add dev eth1 root tbf rate 160mbit burst 64kb latency 20ms
 RONDO_SOCKET_IFNAME=eth0,eth1 RONDO_NETWORK=50us,300Mbit/s job
 ((eth0 > 2000000 && eth1 > eth0))
+
+# Waits until node0 has sent this many more bytes on the card.
+await_traffic() {
+  local wanted=$(($(sent_by "$1") + $2)) deadline=$((SECONDS + 120))
+  until (($(sent_by "$1") > wanted)); do
+    ((SECONDS < deadline)) || { echo "$1 carries nothing" && cat "$scratch"/out? && exit 1; }
+    sleep 0.05
+  done
+}
+
+# lose_card LOST OTHER runs an endless job, in which one card falls silent for a while.
+lose_card() {
+  local arguments=(--size 2 --root 10.0.0.1:4000 --bytes 1M --iterations 1000000) ranks=()
+  export RONDO_NETWORK=50us,300Mbit/s RONDO_UNREACHABLE_TIMEOUT=10s
+  "$node1" "$ring_demo" --rank 1 "${arguments[@]}" > "$scratch/out1" 2>&1 &
+  ranks+=($!)
+  "$ring_demo" --rank 0 "${arguments[@]}" > "$scratch/out0" 2>&1 &
+  ranks+=($!)
+  await_traffic "$1" 3000000
+  "$node1" ip link set "$1" down
+  until grep -q 'mended the data link' "$scratch/out0"; do
+    kill -0 "${ranks[0]}" || { cat "$scratch"/out? && exit 1; }
+    sleep 0.05
+  done
+  await_traffic "$2" 3000000
+  "$node1" ip link set "$1" up
+  await_traffic "$1" 3000000
+  kill "${ranks[@]}"
+  wait "${ranks[@]}" || true
+}
+
+echo "a card that is lost leaves its work to the other, and is taken back when it returns"
+RONDO_SOCKET_IFNAME=eth0,eth1 lose_card eth1 eth0
+RONDO_SOCKET_IFNAME=eth0,eth1 lose_card eth0 eth1
+
+echo "so does the only one in use, if the peer has another address"
+lose_card eth0 eth1

@@ -101,6 +101,12 @@ else
   echo 'skipped: the firewall, since nft is not installed'
 fi
 
+echo 'an interface list that matches nothing on one host'
+for host in 0 1; do RONDO_SOCKET_IFNAME=eth$host start "$host" --rank "$host" --size 2 --root 10.0.0.1:4000; done
+expect 1 'cannot reach rank 1 .*RONDO_SOCKET_IFNAME.*eth1' 0 1
+
+RONDO_ENCRYPT=1 expect_success 'encrypted' 10.0.0.1:4000
+
 echo 'a rank that is claimed twice'
 for host in 0 1 2; do start "$host" --rank $((host > 0)) --size 3 --root 10.0.0.1:4000; done
 expect 1 'rank 1 is claimed twice.*(host1.*host2|host2.*host1)' 0 1 2

@@ -8,6 +8,7 @@
 #include <boost/asio/write.hpp>
 #include <boost/test/unit_test.hpp>
 
+#include <algorithm>
 #include <fstream>
 #include <thread>
 
@@ -63,6 +64,82 @@ BOOST_FIXTURE_TEST_CASE(a_rank_may_start_before_the_root_and_join_again_at_once,
   BOOST_TEST(log.empty());
 }
 
+BOOST_FIXTURE_TEST_CASE(encryption_needs_a_secret_and_rules_out_rdma, applicants) {
+  options chosen = settings(0, 2);
+  chosen.encrypt = true;
+  chosen.transports = {transport::ib};
+  future<communicator> only_rdma = join(chosen);
+  expect(only_rdma, errc::invalid_setting, {"RONDO_ENCRYPT", "only ib"});
+
+  chosen.transports.push_back(transport::tcp);
+  options second = chosen;
+  second.rank = 1;
+  second.log_level = log_level::info;
+  std::array pair{join(chosen), join(second)};
+  expect_working_pair(pair[0], pair[1]);
+  BOOST_TEST(std::ranges::any_of(
+      log, [](const std::string& line) { return line.find("not ib: RONDO_ENCRYPT") != std::string::npos; }));
+
+  chosen.secret.clear();
+  future<communicator> keyless = join(chosen);
+  expect(keyless, errc::invalid_setting, {"RONDO_ENCRYPT", "RONDO_SECRET"});
+}
+
+BOOST_FIXTURE_TEST_CASE(the_root_may_be_a_url_or_quoted_and_nonsense_is_refused_at_once, applicants) {
+  std::array chosen{settings(0, 2), settings(1, 2)};
+  const std::string port = chosen[0].root.substr(chosen[0].root.rfind(':'));
+  chosen[0].root = "TCP://127.0.0.1" + port + "/";
+  chosen[1].root = "\"127.0.0.1\"" + port;
+  std::array pair{join(chosen[0]), join(chosen[1])};
+  expect_working_pair(pair[0], pair[1]);
+  for (const char* const root : {"http://head:5", "${HEAD}:5", "head node:5"}) {
+    chosen[1].root = root;
+    future<communicator> refused = join(chosen[1]);
+    expect(refused, errc::invalid_setting, {"RONDO_ROOT", root});
+  }
+}
+
+BOOST_AUTO_TEST_CASE(an_early_rank_warns_of_a_missing_root_and_leaves_its_port_free) {
+  in_network_namespace([] {
+    applicants job;
+    std::array chosen{job.settings(0, 2), job.settings(1, 2)};
+    for (options& each : chosen) {
+      each.root = "127.0.0.1:4000";
+      each.port = {4000, 4001};
+    }
+    future<communicator> early = job.join(chosen[1]);
+    while (job.log.empty()) job.io.run_one();
+    BOOST_TEST(job.log[0].find("rank 0 does not answer at 127.0.0.1:4000") != std::string::npos);
+    future<communicator> root = job.join(chosen[0]);
+    job.expect_working_pair(early, root);
+  });
+}
+
+BOOST_AUTO_TEST_CASE(an_interface_list_that_matches_nothing_does_not_stop_one_host) {
+  in_network_namespace([] {
+    add_interface("eth0", "10.0.0.1/24");
+    applicants job;
+    job.id = unique_id::create({.socket_ifname = "wlan"});
+    std::array chosen{job.settings(0, 2), job.settings(1, 2)};
+    for (options& each : chosen) each.socket_ifname = "wlan";
+    std::array pair{job.join(chosen[0]), job.join(chosen[1])};
+    job.expect_working_pair(pair[0], pair[1]);
+    BOOST_TEST(job.log.at(0).find("RONDO_SOCKET_IFNAME") != std::string::npos);
+  });
+}
+
+BOOST_AUTO_TEST_CASE(a_shortage_of_ephemeral_ports_is_called_that) {
+  in_network_namespace([] {
+    run_command("echo 50000 50000 > /proc/sys/net/ipv4/ip_local_port_range");
+    applicants job;
+    expect_error([] { unique_id::create(test_options()); }, errc::limit_reached, {"ip_local_port_range"});
+    future<communicator> root = job.join(0, 2);
+    job.io.poll();
+    future<communicator> second = job.join(1, 2);
+    job.expect(second, errc::limit_reached, {"ip_local_port_range"});
+  });
+}
+
 BOOST_FIXTURE_TEST_CASE(sites_and_the_network_outlast_a_split_and_a_recovery, applicants) {
   const network_model given{{200us, 3'000'000'000}, {20ms, 500'000'000}};
   std::vector<future<communicator>> pending;
@@ -108,6 +185,8 @@ BOOST_AUTO_TEST_CASE(ranks_must_agree_on_what_they_say_of_the_network) {
   check([](options& odd) { odd.site = "a"; }, "RONDO_SITE");
   check([](options& odd) { odd.network.emplace(); }, "50us,10Gbit/s");
   check([](options& odd) { odd.streams = 4; }, "RONDO_STREAMS=4");
+  check([](options& odd) { odd.quorum = quorum::majority; }, "RONDO_QUORUM=majority");
+  check([](options& odd) { odd.encrypt = true; }, "RONDO_ENCRYPT=1");
 }
 
 BOOST_AUTO_TEST_CASE(a_rank_may_start_before_the_roots_name_resolves) {

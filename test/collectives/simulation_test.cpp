@@ -30,6 +30,7 @@ void insist(bool holds, std::string_view otherwise) {
 
 struct tally {
   std::uint64_t straight_runs = 0;
+  std::uint64_t links_mended = 0;
   std::uint64_t recoveries = 0;
   std::uint64_t without_successor = 0;
   std::uint64_t left_out = 0;
@@ -42,18 +43,20 @@ enum class condition : std::uint8_t { well, dead, frozen, cut_off };
 // One communicator, from its first collective to the choice of its successor.
 class epoch {
  public:
-  epoch(dice& random, std::vector<condition> ranks)
+  epoch(dice& random, std::vector<condition> ranks, quorum rule)
       : random_(random),
+        rule_(rule),
+        is_resumable_(random.one_in(2)),
         size_(static_cast<int>(ranks.size())),
         conditions_(std::move(ranks)),
         job_(random, random_topology(random, size_),
              {random.one_in(2) ? algorithm::automatic : random.pick(all_algorithms), false, 16 + random.below(100)},
-             random.one_in(4)),
+             random.one_in(4), is_resumable_),
         calls_(size_),
         council_(random, size_),
         setups_(size_) {}
 
-  void run_collectives(std::uint64_t mishaps) {
+  void run_collectives(std::uint64_t mishaps, bool closes = false) {
     const bool must_succeed = mishaps == 0 && std::ranges::count(conditions_, condition::well) == size_;
     for (int rank = 0; rank < size_; ++rank) {
       if (conditions_[rank] == condition::dead) job_.kill(rank);
@@ -64,7 +67,11 @@ class epoch {
       dice shape(shapes + random_.below(3));
       cases_.push_back(collective_case::any(shape, size_, shape.one_in(2) ? 3 : 24));
     }
+    // Neither resets nor an interruption may make a call fail.
+    if (is_resumable_) job_.reset_connections(static_cast<int>(random_.below(12)));
     if (random_.one_in(2)) finish_calls(random_.below(cases_.size()));
+    if (is_resumable_ && random_.one_in(4)) interrupt(any_rank());
+    if (closes) close_early(must_succeed);
     for (; mishaps > 0; --mishaps) {
       for (auto turns = random_.below(30 * size_); turns > 0; --turns)
         random_.one_in(4) ? start_next(any_rank()) : job_.step();
@@ -75,6 +82,14 @@ class epoch {
     is_thawed_ = true;
     finish_calls();
     for (int rank = 0; rank < size_; ++rank) check_calls(rank, must_succeed);
+  }
+
+  std::uint64_t links_mended() {
+    std::uint64_t sum = 0;
+    for (int rank = 0; rank < size_; ++rank) {
+      if (conditions_[rank] != condition::dead) sum += job_.node(rank).counts().snapshot().links_mended;
+    }
+    return sum;
   }
 
   /// Returns the ranks of the successor, or none.
@@ -91,9 +106,11 @@ class epoch {
                "one id has two rosters");
         counts.left_out += !std::ranges::binary_search(decided->survivors, rank);
       }
-      insist(had_silence_ || council_.was_stopped(rank) || !council_.is_gone(rank), "a prompt rank does not go on");
+      insist(had_silence_ || lacks_majority() || council_.was_stopped(rank) || !council_.is_gone(rank),
+             "a prompt rank does not go on");
     }
-    insist(decisions.size() <= 1 || (had_silence_ && council_.any_death_was_proven()), "the ranks disagree");
+    insist(decisions.size() <= 1 || (rule_ == quorum::survivors && had_silence_ && council_.any_death_was_proven()),
+           "the ranks disagree");
 
     std::vector<condition> next;
     int whole = 0;
@@ -109,6 +126,7 @@ class epoch {
     }
     insist(whole <= 1, "two groups go on");
     ++counts.recoveries;
+    counts.links_mended += links_mended();
     counts.straight_runs += job_.straight_runs();
     counts.without_successor += inhabited == 0;
     counts.rival_remnants += inhabited > 1;
@@ -135,6 +153,30 @@ class epoch {
     job_.run();
   }
 
+  void interrupt(int rank) {
+    for (auto turns = random_.below(30 * size_); turns > 0; --turns)
+      random_.one_in(4) ? start_next(any_rank()) : job_.step();
+    job_.cut_off(rank, job_.now() + within(duration(simulated_job::unreachable_timeout) * 2 / 3));
+  }
+
+  // Each rank closes as soon as its own calls are over, while the others may still need what it has sent.
+  void close_early(bool must_succeed) {
+    std::vector<simulated_job::call*> closes;
+    for (int rank = 0; rank < size_; ++rank) {
+      while (calls_[rank].size() < cases_.size()) start_next(rank);
+      closes.push_back(&job_.start(rank, request(verb::close)));
+    }
+    job_.run();
+    for (const simulated_job::call* const each : closes)
+      insist(each->succeeded() || !must_succeed, "a close failed: " + (each->outcome ? each->outcome->message : ""));
+  }
+
+  bool lacks_majority() const {
+    int running = 0;
+    for (int rank = 0; rank < size_; ++rank) running += !council_.was_stopped(rank);
+    return rule_ == quorum::majority && 2 * running <= size_;
+  }
+
   void strike(int rank) {
     if (conditions_[rank] != condition::well) return;
     switch (random_.below(6)) {
@@ -153,7 +195,8 @@ class epoch {
       const simulated_job::call& made = *calls_[rank][number];
       insist(made.completions == 1 || (made.completions == 0 && !can_call(rank)),
              "a call did not complete exactly once");
-      insist(made.succeeded() || !must_succeed, "a call failed for no reason");
+      insist(made.succeeded() || !must_succeed,
+             "a call failed for no reason: " + (made.outcome ? made.outcome->message : ""));
       if (!made.succeeded()) continue;
       const std::string fault = cases_[number].fault_of(rank);
       insist(fault.empty(), fault);
@@ -167,9 +210,13 @@ class epoch {
     agreement::setup& given = setups_[rank] = {rank, size_, ended.first_incomplete(),
                                                ended.fault() ? std::optional(*ended.fault()) : std::nullopt};
     given.fresh_group = rank + 1;
+    given.quorum = rule_;
     if (size_ < 6 && random_.one_in(8)) given.applicants.push_back({.id = given.fresh_group});
     const bool is_late = conditions_[rank] == condition::frozen;
-    council_.arrive(within(is_late ? 3 * patience : random_.one_in(8) ? duration(400ms) : 1ms), patience, given);
+    council_.arrive(within(is_late             ? 3 * patience
+                           : random_.one_in(8) ? duration(400ms)
+                                               : 1ms),
+                    patience, given, random_.one_in(2));
     had_silence_ |= conditions_[rank] != condition::well || given.cause->code == errc::timed_out;
     if (conditions_[rank] != condition::cut_off) return;
     const duration heals = any_length();
@@ -181,13 +228,15 @@ class epoch {
   // Ballots take place as soon as all have arrived, or else at the deadline and in the terms after it.
   duration any_moment() {
     if (random_.one_in(8)) return within(3 * patience);
-    const duration overtime = random_.one_in(2) ? 0s : random_.below(5) * agreement::term;
+    const duration overtime = random_.one_in(2) ? 0s : random_.below(5) * agreement::term_for(size_);
     return (had_silence_ && random_.one_in(2) ? patience + overtime : 0s) + within(random_.one_in(2) ? 3ms : 25ms);
   }
 
   void disturb(int rank) {
     const duration when = any_moment();
     const duration until = when + any_length();
+    // Only a strict majority is safe from a firewall that fakes deaths.
+    if (rule_ == quorum::majority && random_.one_in(3)) return reject_across(random_.below(1U << size_));
     switch (random_.below(8)) {
       case 0: return council_.cancel(when, rank);
       case 1: return council_.reset(when, rank);
@@ -207,7 +256,17 @@ class epoch {
     }
   }
 
+  void reject_across(std::uint64_t sides) {
+    for (int rank = 0; rank < size_; ++rank) {
+      for (int other = 0; other < rank; ++other) {
+        if (((sides >> rank) & 1U) != ((sides >> other) & 1U) && !random_.one_in(8)) council_.reject(rank, other);
+      }
+    }
+    had_silence_ = true;
+  }
+
   void check_decision(const succession& decided) {
+    insist(rule_ == quorum::survivors || 2 * std::ssize(decided.survivors) > size_, "a minority goes on");
     std::size_t succeeded_on_all = cases_.size();
     std::size_t applicants = 0;
     for (const int rank : decided.survivors) {
@@ -231,6 +290,8 @@ class epoch {
   }
 
   dice& random_;
+  quorum rule_;
+  bool is_resumable_;
   int size_;
   std::vector<condition> conditions_;
   std::vector<collective_case> cases_;
@@ -246,19 +307,20 @@ class epoch {
 void live_through(std::uint64_t seed, tally& counts) {
   dice random(seed);
   std::vector<condition> ranks(2 + random.below(6), condition::well);
+  const quorum rule = random.one_in(3) ? quorum::majority : quorum::survivors;
   for (auto troubled = 1 + random.below(2); troubled > 0 && !ranks.empty(); --troubled) {
-    epoch current(random, ranks);
+    epoch current(random, ranks, rule);
     current.run_collectives(random.below(3));
     ranks = current.recover(random.below(5), counts);
   }
   // Once it is left in peace, the job gets back to work after one more recovery at most.
   if (std::ranges::count(ranks, condition::dead) > 0) {
-    epoch doomed(random, ranks);
+    epoch doomed(random, ranks, quorum::survivors);
     doomed.run_collectives(0);
     ranks = doomed.recover(0, counts);
     insist(!ranks.empty() && std::ranges::count(ranks, condition::dead) == 0, "an undisturbed recovery failed");
   }
-  if (!ranks.empty()) epoch(random, ranks).run_collectives(0);
+  if (!ranks.empty()) epoch(random, ranks, rule).run_collectives(0, true);
 }
 
 std::pair<std::uint64_t, std::uint64_t> chosen_seeds() {
@@ -278,11 +340,13 @@ BOOST_AUTO_TEST_CASE(no_seed_breaks_a_guarantee) {
     }
   }
   fmt::print(
-      "{} seeds, {} recoveries: {} without a successor, {} with rival remnants; {} ranks learnt that they were left "
+      "{} seeds, {} mends, {} recoveries: {} without a successor, {} with rival remnants; {} ranks learnt that they "
+      "were left "
       "out\n",
-      last - first + 1, counts.recoveries, counts.without_successor, counts.rival_remnants, counts.left_out);
+      last - first + 1, counts.links_mended, counts.recoveries, counts.without_successor, counts.rival_remnants,
+      counts.left_out);
   BOOST_TEST(counts.recoveries > 0);
-  BOOST_TEST((counts.straight_runs > 0 || last - first < 99));
+  BOOST_TEST(((counts.straight_runs > 0 && counts.links_mended > 0) || last - first < 99));
 }
 
 // Which ranks go on when `dead` are dead, and the packets between `side` and the others are dropped.
@@ -342,6 +406,57 @@ BOOST_AUTO_TEST_CASE(a_rank_that_overslept_does_not_outlive_the_others_alone) {
   const failure silence{errc::timed_out, "", {{2, ""}}};
   BOOST_TEST(winners(3, {0, 1}, {}, silence).empty());
   BOOST_TEST(winners(3, {0}, {}, silence) == std::vector<int>({1, 2}));
+}
+
+BOOST_AUTO_TEST_CASE(no_rank_of_a_large_job_has_many_connections_however_late_its_leader) {
+  for (const int size : {40, is_sanitized ? 64 : 160}) {
+    dice random(size);
+    simulated_council council(random, size);
+    std::vector<std::int32_t> living;
+    for (int rank = 0; rank < size; ++rank) {
+      // A block of deaths, as when a host goes, and some more.
+      if ((rank >= size / 2 && rank < size * 3 / 4) || rank % 17 == 3) {
+        council.kill(0s, rank);
+      } else {
+        council.arrive(rank == 0 ? 2500ms : 0s, 1min, {rank, size, 0, {}, {}, rank + 1U});
+        living.push_back(rank);
+      }
+    }
+    council.run();
+    for (const int rank : living) BOOST_REQUIRE(council.decision(rank) && council.decision(rank)->survivors == living);
+    BOOST_TEST(council.most_connections() <= 30);
+    BOOST_TEST((council.ended() < 4s));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(only_a_rank_that_is_blamed_as_dead_or_whose_host_is_silent_is_written_off) {
+  enum class absence : std::uint8_t { blamed, silent, late };
+  for (const absence why : {absence::blamed, absence::silent, absence::late}) {
+    dice random(1);
+    simulated_council council(random, 3);
+    const failure cause{why == absence::blamed ? errc::rank_died : errc::mismatch, "", {{2, ""}}};
+    for (int rank = 0; rank < 3; ++rank) {
+      council.arrive(rank == 2 ? 1min : 0s, 10min, {rank, 3, 0, cause, {}, rank + 1U}, true);
+      if (why == absence::silent) council.cut(0s, simulated_council::for_good, rank, 2);
+    }
+    council.run();
+    BOOST_TEST(council.decision(0)->survivors.size() == (why == absence::late ? 3U : 2U));
+    BOOST_TEST((council.ended() < 2min));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(time_for_which_a_job_is_stopped_does_not_count_against_its_timeout) {
+  dice random(1);
+  simulated_job job(random, topology(std::vector<std::uint64_t>{1, 2}), {});
+  const simulated_job::call& waiting = job.start(0, request(verb::barrier));
+  job.run_for(simulated_job::timeout / 4);
+  for (const bool is_stopped : {true, false}) {
+    for (const int rank : {0, 1}) job.freeze(rank, is_stopped);
+    job.run_for(is_stopped ? 5 * simulated_job::timeout : simulated_job::timeout / 2);
+  }
+  BOOST_TEST(waiting.completions == 0);
+  job.run_for(simulated_job::timeout / 2);
+  BOOST_TEST((waiting.code() == errc::timed_out));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

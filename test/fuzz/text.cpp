@@ -5,6 +5,7 @@
 #include <rondo/unique_id.hpp>
 
 #include "net/address/interface_rule.hpp"
+#include "net/bootstrap/root_address.hpp"
 #include "net/launch/slurm.hpp"
 #include "runtime/os/cpu_quota.hpp"
 #include "runtime/settings/read.hpp"
@@ -38,15 +39,35 @@ void unique_ids(std::string_view input) {
 
 // Each line is a byte that picks a variable, then its value.
 void settings(std::string_view input) {
-  static constexpr std::array names{"RONDO_RANK",          "RONDO_SIZE",      "RONDO_ROOT",
-                                    "RONDO_TRANSPORT",     "RONDO_ALGORITHM", "RONDO_REPRODUCIBLE",
-                                    "RONDO_SOCKET_FAMILY", "RONDO_PORT",      "RONDO_ADVERTISE",
-                                    "RONDO_JOIN_TIMEOUT",  "RONDO_TIMEOUT",   "RONDO_UNREACHABLE_TIMEOUT",
-                                    "RONDO_LOG",           "MASTER_ADDR",     "RANK",
-                                    "WORLD_SIZE",          "PMI_RANK",        "PMI_SIZE",
-                                    "SLURM_STEP_ID",       "SLURM_PROCID",    "SLURM_NTASKS",
-                                    "RONDO_SPIN",          "RONDO_STREAMS",   "RONDO_SITE",
-                                    "RONDO_NETWORK"};
+  static constexpr std::array names{"RONDO_RANK",
+                                    "RONDO_SIZE",
+                                    "RONDO_ROOT",
+                                    "RONDO_TRANSPORT",
+                                    "RONDO_ALGORITHM",
+                                    "RONDO_REPRODUCIBLE",
+                                    "RONDO_SOCKET_FAMILY",
+                                    "RONDO_PORT",
+                                    "RONDO_ADVERTISE",
+                                    "RONDO_JOIN_TIMEOUT",
+                                    "RONDO_TIMEOUT",
+                                    "RONDO_UNREACHABLE_TIMEOUT",
+                                    "RONDO_LOG",
+                                    "MASTER_ADDR",
+                                    "RANK",
+                                    "WORLD_SIZE",
+                                    "PMI_RANK",
+                                    "PMI_SIZE",
+                                    "SLURM_STEP_ID",
+                                    "SLURM_PROCID",
+                                    "SLURM_NTASKS",
+                                    "RONDO_SPIN",
+                                    "RONDO_STREAMS",
+                                    "RONDO_SITE",
+                                    "RONDO_NETWORK",
+                                    "RONDO_ENCRYPT",
+                                    "RONDO_QUORUM",
+                                    "PMI_FD",
+                                    "PMIX_NAMESPACE"};
   environment source;
   while (!input.empty()) {
     const std::string_view line = take_until(input, '\n');
@@ -73,6 +94,8 @@ void control_groups(std::string_view input) {
   require(read_cpu_quota(root.path()).millicores <= 1'000'000'000, "a quota is out of range");
 }
 
-void slurm_nodes(std::string_view input) { first_slurm_node(input); }
+void slurm_nodes(std::string_view input) { require(!slurm_nodes_in(input).empty(), "a list has no node"); }
+
+void roots(std::string_view input) { require(parse_root(input, address_family::any).port != 0, "a root has no port"); }
 
 }  // namespace rondo::fuzz

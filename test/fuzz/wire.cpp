@@ -6,7 +6,8 @@
 #include "net/bootstrap/application.hpp"
 #include "net/bootstrap/lobby.hpp"
 #include "net/bootstrap/path_classes.hpp"
-#include "net/mesh/mesh.hpp"
+#include "net/mesh/link_request.hpp"
+#include "net/resume/resumable_link.hpp"
 #include "net/socket/handshake.hpp"
 #include "net/tcp/stream_link.hpp"
 #include "net/tcp/striped_link.hpp"
@@ -124,6 +125,10 @@ void bootstrap_roster(std::string_view input) {
 void admission_replies(std::string_view input) { decode<welcome>(bytes_of(input)).check(); }
 
 void link_requests(std::string_view input) {
+  if (input.starts_with('r')) {
+    decode<link_reply>(bytes_of(input.substr(1)));
+    return;
+  }
   require(std::ranges::equal(encode(decode<link_request>(bytes_of(input))), bytes_of(input)),
           "a request does not survive being encoded");
 }
@@ -183,6 +188,37 @@ void striped_messages(std::string_view input) {
     ::send(far, piece.data(), piece.size(), MSG_NOSIGNAL);
     while (stripes.peek() != nullptr && stripes.borrow() != nullptr) stripes.release();
     stripes.prepare_sleep();
+  }
+}
+
+// Each step is four bytes: what happens, and up to three numbers for it.
+void resumed_messages(std::string_view input) {
+  std::unique_ptr<stream_link> peer;
+  const auto new_carrier = [&] {
+    auto [near, far] = connected_pair();
+    peer = std::make_unique<stream_link>(std::move(far));
+    return std::make_unique<stream_link>(std::move(near));
+  };
+  resumable_link ours(new_carrier(), 0, {1000, std::make_shared<std::pmr::unsynchronized_pool_resource>(), [] {}});
+  const std::array<std::byte, 256> payload{};
+  std::vector<std::byte> inbox;
+  for (; input.size() >= 4; input.remove_prefix(4)) {
+    const auto number = [&](int index) { return static_cast<unsigned char>(input[index]); };
+    const resumable_link::note said{static_cast<resumable_link::note::purpose>(number(1)), number(2), number(3)};
+    switch (number(0) % 6) {
+      case 0: peer->try_send(std::bit_cast<label>(said), {}, lending::forbidden); break;
+      case 1: peer->try_send({}, std::span(payload).first(number(1)), lending::forbidden); break;
+      case 2: ours.try_send({}, std::span(payload).first(number(1)), lending::forbidden); break;
+      case 3: ours.resume(new_carrier(), ours.generation() + 1); break;
+      case 4: ours.peek(); break;
+      default:
+        if (const envelope* const head = ours.peek()) {
+          inbox = std::vector<std::byte>(head->size);
+          ours.receive(inbox.data());
+        }
+    }
+    require(ours.unfinished_sends() <= 8, "more is unfinished than the window holds");
+    ours.prepare_sleep();
   }
 }
 

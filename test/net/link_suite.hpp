@@ -63,16 +63,17 @@ class stream_of_messages {
     BOOST_REQUIRE((head->size == size_of(received_) && head->label[0] == static_cast<std::byte>(received_)));
     inbox_.resize(head->size);
     const int way = received_ % 3;
-    if (way > 0 && lying_at_ == nullptr) lying_at_ = to_.borrow();
-    if (way > 0 && lying_at_ == nullptr) return;
+    const std::byte* const lying_at = way > 0 && !has_borrowed_ ? to_.borrow() : nullptr;
+    has_borrowed_ = has_borrowed_ || lying_at != nullptr;
+    if (way > 0 && !has_borrowed_) return;
     if (way == 1) {
-      std::copy_n(lying_at_, inbox_.size(), inbox_.begin());
+      std::copy_n(lying_at, inbox_.size(), inbox_.begin());
       to_.release();
     } else if (!to_.receive(inbox_.data())) {
       return;
     }
     BOOST_REQUIRE_MESSAGE(inbox_ == content_of(received_), "message " << received_);
-    lying_at_ = nullptr;
+    has_borrowed_ = false;
     ++received_;
   }
 
@@ -93,7 +94,7 @@ class stream_of_messages {
   std::shared_ptr<segment> home_;
   std::deque<std::span<std::byte>> in_flight_;
   std::vector<std::byte> inbox_;
-  const std::byte* lying_at_ = nullptr;
+  bool has_borrowed_ = false;
   int sent_ = 0;
   int received_ = 0;
 };

@@ -64,6 +64,15 @@ BOOST_FIXTURE_TEST_CASE(a_stream_that_is_reset_fails_the_link, striped_ends<3>) 
   BOOST_CHECK_THROW(wait_for_more(), error);
 }
 
+// As a proxy does when it loses its other side.
+BOOST_FIXTURE_TEST_CASE(so_does_one_that_ends_in_order_without_having_been_retired, striped_ends<3>) {
+  BOOST_REQUIRE(::shutdown(handles[2][0], SHUT_WR) == 0);
+  const auto wait_for_more = [&] {
+    while (far->peek() == nullptr) BOOST_REQUIRE(suite::wakes(*far, 10'000));
+  };
+  BOOST_CHECK_THROW(wait_for_more(), error);
+}
+
 BOOST_AUTO_TEST_CASE(the_end_that_dialled_opens_the_streams_that_the_other_wants) {
   std::array<descriptor, 2> sockets = test::tcp_pair();
   suite::two_ends ends;

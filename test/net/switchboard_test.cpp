@@ -53,10 +53,10 @@ BOOST_AUTO_TEST_CASE(only_the_latest_groups_that_ended_are_remembered) {
     const auto board = listening(co_await asio::this_coro::executor, test_options(), answered);
     const auto held_by_handlers = std::make_shared<int>();
     for (std::uint64_t group = other_group; group < 5000; ++group) {
-      board->disconnect(group + 5000, [held_by_handlers](rondo::socket) -> asio::awaitable<void> { co_return; });
+      board->conclude(group + 5000, [held_by_handlers](rondo::socket) -> asio::awaitable<void> { co_return; });
       board->disconnect(group);
     }
-    BOOST_TEST(held_by_handlers.use_count() == 1 + static_cast<int>(switchboard::most_answering));
+    BOOST_TEST(held_by_handlers.use_count() == 1 + static_cast<int>(switchboard::most_concluded));
 
     const rondo::socket late = co_await board->dial(board->self(), 4999, socket_type::proxy);
     co_await until_hung_up(late);

@@ -1,8 +1,9 @@
 #include "test/support/memory_link.hpp"
 
-#include <rondo/error.hpp>
+#include "net/resume/resumable_link.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <deque>
 
 namespace rondo::test {
@@ -17,6 +18,17 @@ struct queued_message {
   bool lent;
   std::vector<std::byte> copy;
   bool complete = false;
+  /// The receiver's kernel has it.
+  bool is_delivered = false;
+  /// Its end will never come.
+  bool is_torn = false;
+
+  bool is_note() const { return std::bit_cast<resumable_link::note>(head.label).end == resumable_link::note::mark; }
+
+  void spoil() {
+    copy.assign(head.size, std::byte{0x5a});
+    source = copy.data();
+  }
 
   void take_copy() {
     if (std::exchange(complete, true)) return;
@@ -29,6 +41,15 @@ struct one_way {
   std::deque<queued_message> messages;
   std::size_t capacity = 1;
   bool closed = false;
+
+  void tear(dice& random) {
+    auto lost = std::ranges::find(messages, false, &queued_message::is_delivered);
+    for (; lost != messages.end() && lost->complete && random.one_in(2); ++lost) lost->is_delivered = true;
+    if (lost == messages.end()) return;
+    lost->is_torn = true;
+    lost->spoil();
+    messages.erase(lost + 1, messages.end());
+  }
 };
 
 struct two_ways : cable {
@@ -45,9 +66,7 @@ class memory_link final : public link {
     out_.closed = true;
     // The peer may be reading one. It gets rubbish, which `release` must not let it keep.
     for (queued_message& each : out_.messages) {
-      if (each.complete) continue;
-      each.copy.assign(each.head.size, std::byte{0x5a});
-      each.source = each.copy.data();
+      if (!each.complete) each.spoil();
     }
   }
 
@@ -55,35 +74,42 @@ class memory_link final : public link {
 
   bool try_send(const label& head, std::span<const std::byte> payload, lending mode) override {
     require_peer();
-    if (out_.messages.size() >= out_.capacity) return false;
+    if (wire_->is_muted || wire_->is_reset) return !wire_->is_reset;
+    // Notes are so small that a real link never runs out of room because of them.
+    if (std::cmp_greater_equal(std::ranges::count(out_.messages, false, &queued_message::is_note), out_.capacity))
+      return false;
     queued_message& added =
         out_.messages.emplace_back(queued_message{{head, static_cast<std::uint32_t>(payload.size())},
                                                   payload.data(),
                                                   mode == lending::allowed && random_.one_in(2)});
     // A socket takes a control message at once, and the control plane relies on that for its last words.
-    if (!added.lent && (is_roomy() || random_.one_in(2))) added.take_copy();
+    if (!added.lent && (is_roomy() || added.is_note() || random_.one_in(2))) added.take_copy();
     return true;
   }
 
   std::size_t unfinished_sends() override {
+    if (wire_->is_reset) require_peer();
+    if (wire_->is_reset) return std::numeric_limits<std::size_t>::max();
     const auto first = std::ranges::find(out_.messages, false, &queued_message::complete);
     if (first != out_.messages.end()) require_peer();
     return out_.messages.end() - first;
   }
 
   const envelope* peek() override {
-    if (in_.messages.empty() || wire_->cut) require_peer();
-    arrived_ = arrived_ || (!in_.messages.empty() && !wire_->cut && !hesitates());
+    const bool is_there = !in_.messages.empty() && (!wire_->cut || in_.messages.front().is_delivered);
+    if (!is_there) require_peer();
+    arrived_ = arrived_ || (is_there && !hesitates());
     return arrived_ ? &in_.messages.front().head : nullptr;
   }
 
   bool receive(std::byte* destination) override {
     const queued_message& next = in_.messages.front();
     const std::size_t left = next.head.size - delivered_;
-    const std::size_t piece = hesitates() ? random_.below(left + 1) : left;
+    const std::size_t piece = hesitates() || next.is_torn ? random_.below(left + 1) : left;
     std::copy_n(next.source + delivered_, piece, destination + delivered_);
     delivered_ += piece;
-    if (piece < left) return false;
+    if (next.is_torn) require_peer();
+    if (piece < left || next.is_torn) return false;
     release();
     return true;
   }
@@ -91,10 +117,12 @@ class memory_link final : public link {
   const std::byte* borrow() override {
     if (delivered_ > 0) throw std::logic_error("borrow() in the middle of receive()");
     borrowed_ = borrowed_ || !hesitates();
-    if (!borrowed_) return nullptr;
     queued_message& next = in_.messages.front();
+    if (next.is_torn) require_peer();
+    if (!borrowed_ || next.is_torn) return nullptr;
     // Only a live sender's buffer can stand in for shared memory, which outlives its owner.
     if (!next.lent && !in_.closed) next.take_copy();
+    next.is_delivered = next.complete;
     held_.assign(next.source, next.source + next.head.size);
     held_.reserve(1);
     return held_.data();
@@ -113,11 +141,28 @@ class memory_link final : public link {
   std::array<int, 2> descriptors() const noexcept override { return {-1, -1}; }
   bool drain() override { return true; }
 
+  link_health check_health(time_point now, clock::duration /*probe_after*/) override {
+    using enum link_health::ending;
+    answered_at_ = wire_->cut ? std::min(answered_at_, now) : now;
+    return {now - answered_at_, wire_->cut ? none : wire_->is_reset ? abrupt : in_.closed ? orderly : none};
+  }
+
+  bool is_delivered() override {
+    for (queued_message& each : out_.messages) {
+      if (!each.is_delivered && (!each.complete || wire_->cut || wire_->is_reset || hesitates())) return false;
+      each.is_delivered = true;
+    }
+    return true;
+  }
+
+  void abandon() noexcept override { wire_->reset(); }
+
  private:
   bool is_roomy() const { return out_.capacity > 4; }
-  bool hesitates() { return !is_roomy() && random_.one_in(3); }
+  bool hesitates() { return !is_roomy() && !wire_->is_reset && !in_.closed && random_.one_in(3); }
   void require_peer() const {
     if (wire_->timed_out) throw error(errc::unreachable, "the connection timed out");
+    if (wire_->is_reset && !wire_->cut) throw error(errc::connection_ended, "the connection was reset");
     if (in_.closed && !wire_->cut) throw error(errc::connection_ended, "the connection ended");
   }
 
@@ -129,6 +174,7 @@ class memory_link final : public link {
   bool borrowed_ = false;
   std::size_t delivered_ = 0;
   std::vector<std::byte> held_;
+  time_point answered_at_ = never;
 };
 
 }  // namespace
@@ -136,6 +182,10 @@ class memory_link final : public link {
 memory_link_pair make_memory_links(dice& random, detail::lane use) {
   const auto wire = std::make_shared<two_ways>();
   for (one_way& way : wire->ways) way.capacity = use == lane::control ? 64 : 1 + random.below(4);
+  wire->reset = [&both = *wire, &random] {
+    if (std::exchange(both.is_reset, true)) return;
+    for (one_way& way : both.ways) way.tear(random);
+  };
   return {{std::make_unique<memory_link>(wire, 0, random), std::make_unique<memory_link>(wire, 1, random)}, wire};
 }
 

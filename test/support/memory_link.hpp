@@ -11,8 +11,13 @@ namespace rondo::test {
 struct cable {
   /// Nothing gets through, not even the news that the other end has closed.
   bool cut = false;
-  /// Both ends report that the other is unreachable, as the kernel would in the end.
+  /// Both ends report that the other is unreachable, as a link that cannot be mended would in the end.
   bool timed_out = false;
+  /// What is sent is dropped, as if the sender had been killed just before.
+  bool is_muted = false;
+  /// Breaks the connection at any byte that has yet to reach the receiver's kernel.
+  std::function<void()> reset;
+  bool is_reset = false;
 };
 
 struct memory_link_pair {

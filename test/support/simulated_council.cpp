@@ -10,13 +10,14 @@ namespace rondo::test {
 
 using namespace detail;
 
-void simulated_council::arrive(duration when, duration patience, agreement::setup given) {
+void simulated_council::arrive(duration when, duration patience, agreement::setup given, bool writes_off) {
   const int rank = given.rank;
   ranks_[rank].arrives = dawn + when;
-  on_rank(dawn + when, rank, [this, rank, patience, given]() mutable {
+  on_rank(dawn + when, rank, [this, rank, patience, given, writes_off]() mutable {
     if (ranks_[rank].is_gone) return;
     given.deadline = now_ + patience;
-    ranks_[rank].must_end_by = given.deadline + agreement::longest_overtime;
+    if (writes_off) given.write_off_at = now_ + longest_silence;
+    ranks_[rank].must_end_by = given.deadline + agreement::longest_overtime(given.size);
     ranks_[rank].state.emplace(std::move(given), now_);
     react(rank);
   });
@@ -41,7 +42,7 @@ void simulated_council::reset(duration when, int rank) {
 
 void simulated_council::run() {
   for (int events = 0; !agenda_.empty(); ++events) {
-    if (events > 1'000'000) throw std::logic_error("the ranks never stop talking");
+    if (events > 5'000'000) throw std::logic_error("the ranks never stop talking");
     const auto next = agenda_.extract(agenda_.begin());
     now_ = std::max(now_, next.key());
     next.mapped()();
@@ -78,18 +79,22 @@ bool simulated_council::is_sitting(int rank) const {
 void simulated_council::react(int rank) {
   participant& self = ranks_[rank];
   self.state->advance(now_);
-  if (std::exchange(self.told, self.state->version()) != self.state->version()) {
-    for (const line& ends : lines_) {
-      if (ends.first == rank) send(rank, ends.second, ends);
-      if (ends.second == rank) send(rank, ends.first, ends);
-    }
-  }
   if (self.state->is_over()) {
+    ended_ = now_;
+    tell(rank);
     const succession* const decided = self.state->decision();
     return leave(rank, decided == nullptr || !std::ranges::binary_search(decided->survivors, rank));
   }
   if (now_ >= self.must_end_by) throw std::logic_error(fmt::format("rank {} overruns its deadline", rank));
-  for (const int peer : self.state->take_wanted()) dial({rank, peer});
+  if (!std::exchange(self.will_tell, true))
+    on_rank(now_ + std::chrono::microseconds(random_.below(50 * ranks_.size())), rank, [this, rank] { tell(rank); });
+  if (self.contacts != self.state->contacts()) {
+    const std::set<int> before = std::exchange(self.contacts, self.state->contacts());
+    hang_up([&](line ends) { return ends.first == rank && !self.contacts.contains(ends.second); });
+    for (const int peer : self.contacts) {
+      if (!before.contains(peer)) dial({rank, peer});
+    }
+  }
   if (std::exchange(self.alarm, self.state->alarm()) == self.state->alarm()) return;
   on_rank(self.alarm, rank, [this, rank, set_for = self.alarm] {
     if (is_sitting(rank) && ranks_[rank].alarm == set_for) react(rank);
@@ -99,7 +104,7 @@ void simulated_council::react(int rank) {
 // A call to a rank that is not running waits in its backlog, and is made again in case that rank has died meanwhile.
 void simulated_council::dial(line ends) {
   const auto [caller, callee] = ends;
-  if (!is_sitting(caller) || ranks_[caller].state->is_dead(callee)) return;
+  if (!is_sitting(caller) || !ranks_[caller].contacts.contains(callee)) return;
   const auto refuse = [this, ends] {
     if (!is_sitting(ends.first)) return;
     any_burial_ = true;
@@ -107,7 +112,15 @@ void simulated_council::dial(line ends) {
     react(ends.first);
   };
   const participant& other = ranks_[callee];
-  if (other.is_gone) return after_trip(callee, caller, refuse);
+  if (const auto cut = cuts_.find(std::minmax(caller, callee));
+      cut != cuts_.end() && cut->second.first_outside(now_) > now_ + longest_silence) {
+    on_rank(now_ + longest_silence, caller, [this, ends] {
+      if (!is_sitting(ends.first)) return;
+      ranks_[ends.first].state->note_silence(ends.second);
+      react(ends.first);
+    });
+  }
+  if (other.is_gone || rejected_.contains(std::minmax(caller, callee))) return after_trip(callee, caller, refuse);
   if (!other.state || other.frozen.first_outside(now_) != now_) {
     const duration pause =
         std::clamp<duration>(now_ - dawn, std::chrono::milliseconds(1), std::chrono::milliseconds(400));
@@ -115,23 +128,35 @@ void simulated_council::dial(line ends) {
   }
   after_trip(caller, callee, [this, ends] {
     if (ranks_[ends.second].is_gone || !is_sitting(ends.first)) return dial(ends);
-    lines_.insert(ends);
-    send(ends.second, ends.first, ends);
-    on_rank(now_, ends.first, [this, ends] { send(ends.first, ends.second, ends); });
+    if (!ranks_[ends.first].contacts.contains(ends.second) || !lines_.insert(ends).second) return;
+    for (const int end : {ends.first, ends.second}) {
+      ranks_[end].told[ends] = 0;
+      most_connections_ = std::max(most_connections_, static_cast<int>(ranks_[end].told.size()));
+      on_rank(now_, end, [this, end] { tell(end); });
+    }
   });
 }
 
-void simulated_council::send(int from, int to, line over) {
-  after_trip(from, to, [this, to, over, told = encode(ranks_[from].state->current(now_))] {
-    if (!is_sitting(to) || (!lines_.contains(over) && random_.one_in(2))) return;
-    ranks_[to].state->hear(decode<stance>(told), now_);
-    react(to);
-  });
+void simulated_council::tell(int rank) {
+  participant& self = ranks_[rank];
+  self.will_tell = false;
+  for (auto& [over, told] : self.told) {
+    if (told == self.state->version()) continue;
+    const int to = over.first == rank ? over.second : over.first;
+    const std::vector<std::byte> news = encode(self.state->current(now_, std::exchange(told, self.state->version())));
+    after_trip(rank, to, [this, to, over = over, news] {
+      if (!is_sitting(to) || (!lines_.contains(over) && random_.one_in(2))) return;
+      ranks_[to].state->hear(decode<stance>(news), now_);
+      react(to);
+    });
+  }
 }
 
 void simulated_council::hang_up(const std::function<bool(line)>& which) {
   std::erase_if(lines_, [&](line ends) {
     if (!which(ends)) return false;
+    ranks_[ends.first].told.erase(ends);
+    ranks_[ends.second].told.erase(ends);
     on_rank(now_, ends.first, [this, ends] { dial(ends); });
     return true;
   });

@@ -16,11 +16,13 @@ class simulated_council {
   static constexpr detail::time_point dawn{std::chrono::hours(1)};
   /// As the end of a freeze or a cut, this is after every rank has given up.
   static constexpr duration for_good = std::chrono::hours(1);
+  static constexpr duration longest_silence = std::chrono::milliseconds(1500);
 
   simulated_council(dice& random, int size) : random_(random), ranks_(size) {}
 
-  /// The rank calls for a recovery at `when`, with a deadline `patience` later.
-  void arrive(duration when, duration patience, detail::agreement::setup given);
+  /// The rank calls for a recovery at `when`, with a deadline `patience` later. If it `writes_off`, it does so after
+  /// `longest_silence`.
+  void arrive(duration when, duration patience, detail::agreement::setup given, bool writes_off = false);
   void kill(duration when, int rank);
   /// Unless it has finished, it lets go of its listener, which to the others is a death.
   void cancel(duration when, int rank);
@@ -29,6 +31,8 @@ class simulated_council {
   void cut(duration from, duration until, int rank, int other) {
     cuts_[std::minmax(rank, other)] = {dawn + from, dawn + until};
   }
+  /// A firewall refuses the calls between the two, which to each is the other's death.
+  void reject(int rank, int other) { rejected_.insert(std::minmax(rank, other)); }
   /// Breaks the connections that `rank` has made.
   void reset(duration when, int rank);
 
@@ -41,8 +45,15 @@ class simulated_council {
   bool is_gone(int rank) const { return ranks_[rank].is_gone; }
   bool was_stopped(int rank) const { return ranks_[rank].was_stopped; }
   bool any_death_was_proven() const noexcept { return any_burial_; }
+  /// The most that any rank has had at once.
+  int most_connections() const noexcept { return most_connections_; }
+  /// When the last rank learnt of a decision, or gave up.
+  duration ended() const noexcept { return ended_ - dawn; }
 
  private:
+  /// The caller and the callee.
+  using line = std::pair<int, int>;
+
   struct interval {
     detail::time_point from;
     detail::time_point until;
@@ -56,13 +67,14 @@ class simulated_council {
     detail::time_point arrives;
     detail::time_point must_end_by;
     detail::time_point alarm = detail::never;
-    std::uint64_t told = 0;
+    std::set<int> contacts;
+    /// The version that it has sent on each of its connections.
+    std::map<line, std::uint64_t> told;
+    bool will_tell = false;
     interval frozen;
     bool is_gone = false;
     bool was_stopped = false;
   };
-  /// The caller and the callee.
-  using line = std::pair<int, int>;
 
   void at(detail::time_point when, std::function<void()> event) { agenda_.emplace(when, std::move(event)); }
   void on_rank(detail::time_point when, int rank, std::function<void()> event);
@@ -70,17 +82,20 @@ class simulated_council {
   bool is_sitting(int rank) const;
   void react(int rank);
   void dial(line ends);
-  void send(int from, int to, line over);
+  void tell(int rank);
   void hang_up(const std::function<bool(line)>& which);
   void leave(int rank, bool is_gone);
 
   dice& random_;
   std::vector<participant> ranks_;
   std::map<line, interval> cuts_;
+  std::set<line> rejected_;
   std::set<line> lines_;
   std::multimap<detail::time_point, std::function<void()>> agenda_;
   detail::time_point now_ = dawn;
+  detail::time_point ended_ = dawn;
   bool any_burial_ = false;
+  int most_connections_ = 0;
 };
 
 }  // namespace rondo::test

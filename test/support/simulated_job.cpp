@@ -20,8 +20,12 @@ network_model network_for(const topology& layout, const plan_settings& planning)
 
 }  // namespace
 
-simulated_job::simulated_job(dice& random, const topology& layout, plan_settings planning, bool with_devices)
+simulated_job::simulated_job(dice& random, const topology& layout, plan_settings planning, bool with_devices,
+                             bool is_resumable)
     : random_(random), ranks_(layout.size()) {
+  if (is_resumable) first_generation_ = 0;
+  // From one that holds a single message to one that is never full.
+  const std::size_t replay_window = std::size_t{16} << (is_resumable ? random.below(12) : 0);
   std::vector<std::string> hosts(size());
   for (int rank = 0; rank < size(); ++rank) hosts[rank] = fmt::format("host{}", rank);
   cluster job{layout};
@@ -29,7 +33,8 @@ simulated_job::simulated_job(dice& random, const topology& layout, plan_settings
   options logging;
   logging.log_sink = [kept = warnings_](log_level, std::string_view text) { kept->emplace_back(text); };
   for (int rank = 0; rank < size(); ++rank) {
-    ranks_[rank].node = std::make_unique<detail::node>(node_setup{rank, hosts, job, planning, logger(logging)});
+    ranks_[rank].node = std::make_unique<detail::node>(
+        node_setup{rank, hosts, job, planning, logger(logging), timeout, unreachable_timeout, replay_window});
     if (with_devices) node(rank).set_device(make_simulated_device(random));
     for (const int peer : control_neighbours(rank, size())) {
       if (peer < rank) connect(rank, {peer, lane::control}, false);
@@ -37,11 +42,57 @@ simulated_job::simulated_job(dice& random, const topology& layout, plan_settings
   }
 }
 
-void simulated_job::connect(int rank, link_id id, bool mends) {
+std::array<std::unique_ptr<detail::link>, 2> simulated_job::lay_cable(int rank, link_id id) {
   memory_link_pair pair = make_memory_links(random_, id.lane);
-  node(rank).install(id, std::move(pair.ends[0]), {}, mends);
-  node(id.peer).install({rank, id.lane}, std::move(pair.ends[1]), {}, mends);
   cables_.push_back({rank, id, pair.wire});
+  return std::move(pair.ends);
+}
+
+void simulated_job::connect(int rank, link_id id, bool is_bridge) {
+  auto [near, far] = lay_cable(rank, id);
+  node(id.peer).install({rank, id.lane}, std::move(far), {}, is_bridge, first_generation_);
+  if (is_bridge && resets_to_come_ > 0 && random_.one_in(8)) return near->abandon();
+  node(rank).install(id, std::move(near), {}, is_bridge, first_generation_);
+}
+
+// Does what a mesh would. False while the call is under way.
+bool simulated_job::try_redial(pending_redial& dial) {
+  const auto& [id, generation, patience] = dial.wish;
+  if (!ranks_[dial.from].node || node(dial.from).is_over()) return true;
+  if (ranks_[dial.from].frozen || random_.one_in(2)) return false;
+  detail::node& caller = node(dial.from);
+  if (dial.answered) {
+    if (resets_to_come_ > 0 && random_.one_in(4)) {
+      std::exchange(dial.answered, nullptr)->abandon();
+      return false;
+    }
+    caller.install(id, std::move(dial.answered), {}, true, generation);
+  } else if (ranks_[dial.from].cut_off || ranks_[id.peer].cut_off) {
+    if (now_ < dial.gives_up) return false;
+    caller.redial_failed(id, generation, {errc::unreachable, "nothing answers"});
+  } else if (!ranks_[id.peer].node || node(id.peer).state() == detail::node::phase::closed) {
+    caller.redial_failed(id, generation, {errc::connection_refused, "refused"});
+  } else if (ranks_[id.peer].frozen) {
+    return false;
+  } else if (node(id.peer).fault()) {
+    caller.abort(*node(id.peer).fault());
+  } else {
+    auto [near, far] = lay_cable(dial.from, id);
+    node(id.peer).install({dial.from, id.lane}, std::move(far), {}, true, generation);
+    dial.answered = std::move(near);
+    idle_steps_ = 0;
+    return false;
+  }
+  return true;
+}
+
+// New connections are the likeliest, so that mending is broken into as well.
+void simulated_job::reset_any_connection() {
+  std::erase_if(cables_, [](const laid_cable& each) { return each.wire.use_count() == 1; });
+  if (cables_.empty()) return;
+  --resets_to_come_;
+  (random_.one_in(3) ? cables_.back() : cables_[random_.below(cables_.size())]).wire->reset();
+  idle_steps_ = 0;
 }
 
 // False while the call goes unanswered.
@@ -53,7 +104,7 @@ bool simulated_job::try_dial(int rank, link_id id) {
     return true;
   }
   if (ranks_[id.peer].frozen || node(id.peer).is_over() || random_.one_in(2)) return false;
-  connect(rank, id, true);
+  if (node(id.peer).links().find({rank, id.lane}) == nullptr || !first_generation_) connect(rank, id, true);
   return true;
 }
 
@@ -62,6 +113,7 @@ simulated_job::call& simulated_job::start(int rank, request what) {
   added.started = now_;
   added.deadline =
       what.options.deadline.value_or(now_ + (what.verb == verb::close ? std::chrono::seconds(2) : timeout));
+  added.has_own_deadline = what.options.deadline.has_value();
   ++ranks_[rank].outstanding;
   if (node(rank).device() && what.verb <= verb::all_to_all_v && random_.one_in(2)) {
     interpret(what, rank, size(), added);
@@ -80,16 +132,20 @@ simulated_job::call& simulated_job::start(int rank, request what) {
 }
 
 void simulated_job::kill(int rank) {
+  for (const laid_cable& each : cables_) each.wire->is_muted = true;
   ranks_[rank].node.reset();
+  for (const laid_cable& each : cables_) each.wire->is_muted = false;
   idle_steps_ = 0;
 }
 
-void simulated_job::cut_off(int rank) {
+void simulated_job::cut_off(int rank, time_point until) {
   ranks_[rank].cut_off = true;
+  ranks_[rank].heals = until;
   for (laid_cable& each : cables_) {
     if (each.from != rank && each.to.peer != rank) continue;
     each.wire->cut = true;
-    if (each.to.lane == lane::control) each.times_out = std::min(each.times_out, now_ + unreachable_timeout);
+    if (each.to.lane == lane::control && !first_generation_)
+      each.times_out = std::min(each.times_out, now_ + unreachable_timeout);
   }
 }
 
@@ -98,6 +154,8 @@ bool simulated_job::collect(int rank) {
   const bool any = node(rank).links().needs_attention() || node(rank).has_finished_any();
   node(rank).links().take_removed();
   for (const link_id id : node(rank).links().take_wanted()) dialling_.emplace_back(rank, id);
+  for (const redial& wish : node(rank).links().take_redials())
+    redialling_.push_back({rank, wish, now_ + wish.patience});
   while (operation* const op = node(rank).take_finished()) {
     ++static_cast<call*>(op)->completions;
     if (op->type == operation_type::collective && !op->outcome) {
@@ -113,6 +171,8 @@ void simulated_job::step() {
   const int rank = static_cast<int>(random_.below(size()));
   bool moved =
       std::erase_if(dialling_, [&](const auto& dial) { return dial.first == rank && try_dial(rank, dial.second); }) > 0;
+  moved |= redialling_.remove_if([&](pending_redial& dial) { return dial.from == rank && try_redial(dial); }) > 0;
+  if (resets_to_come_ > 0 && random_.one_in(12 * size())) reset_any_connection();
   if (is_running(rank)) {
     moved |= node(rank).poll(now_);
     // Control traffic is rare, and looking for it is slow.
@@ -128,12 +188,24 @@ void simulated_job::jump() {
   time_point next = pause_at_;
   for (int rank = 0; rank < size(); ++rank) {
     if (is_running(rank)) next = std::min(next, node(rank).alarm());
+    next = std::min(next, ranks_[rank].heals);
+  }
+  for (const pending_redial& dial : redialling_) {
+    if (dial.gives_up > now_) next = std::min(next, dial.gives_up);
   }
   for (const laid_cable& each : cables_) {
     if (!each.wire->timed_out) next = std::min(next, each.times_out);
   }
   now_ = std::max(now_, next == never ? now_ + timeout : next);
-  for (const laid_cable& each : cables_) each.wire->timed_out = each.times_out <= now_;
+  for (simulated_rank& each : ranks_) {
+    if (each.heals > now_) continue;
+    each.cut_off = false;
+    each.heals = never;
+  }
+  for (const laid_cable& each : cables_) {
+    each.wire->timed_out = each.times_out <= now_;
+    each.wire->cut = ranks_[each.from].cut_off || ranks_[each.to.peer].cut_off;
+  }
   idle_steps_ = 0;
 }
 

@@ -1,6 +1,6 @@
 #include "test/support/tcp_pair.hpp"
 
-#include <rondo/socket.hpp>
+#include "net/socket/take_stream.hpp"
 
 #include <boost/asio/io_context.hpp>
 
@@ -9,13 +9,19 @@
 namespace rondo::test {
 
 std::array<detail::descriptor, 2> tcp_pair() {
+  auto [near, far] = stream_pair(false);
+  return {near.release(), far.release()};
+}
+
+std::array<detail::byte_stream, 2> stream_pair(bool encrypts) {
   boost::asio::io_context io;
-  socket listener(io.get_executor());
-  socket caller(io.get_executor());
+  const socket_options settings{.secret = "ours", .encrypt = encrypts};
+  socket listener(io.get_executor(), settings);
+  socket caller(io.get_executor(), settings);
   listener.listen(address::loopback(address_family::ipv4));
   auto accepted = std::async([&] { return listener.accept(); });
   caller.connect(listener.local_address());
-  return {detail::descriptor::adopt(caller.release()), detail::descriptor::adopt(accepted.get().release())};
+  return {detail::take_stream(std::move(caller)), detail::take_stream(accepted.get())};
 }
 
 }  // namespace rondo::test

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/os/descriptor.hpp"
+#include "net/socket/byte_stream.hpp"
 
 #include <array>
 
@@ -8,5 +8,6 @@ namespace rondo::test {
 
 /// Both ends of a connection over loopback.
 std::array<detail::descriptor, 2> tcp_pair();
+std::array<detail::byte_stream, 2> stream_pair(bool encrypts);
 
 }  // namespace rondo::test

@@ -23,6 +23,8 @@ struct peer_stats {
   std::chrono::microseconds round_trip{};
   /// The rate at which that link last sent large messages. 0 until it has done so for a tenth of a second.
   std::uint64_t bytes_per_second = 0;
+  /// How often a link to it has gone on over new connections, after one broke or fell silent.
+  std::uint64_t links_mended = 0;
 };
 
 struct stats {
@@ -34,6 +36,8 @@ struct stats {
   std::vector<peer_stats> peers;
   /// What algorithms are chosen by. It is the same on all ranks, and never changes.
   network_model network;
+  /// The sum over all peers.
+  std::uint64_t links_mended = 0;
 };
 
 }  // namespace rondo

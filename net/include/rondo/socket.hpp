@@ -47,9 +47,11 @@ class socket {
 
   /// Port 0 lets the kernel choose, and `[::]` takes IPv4 too. If it throws, another address may be tried.
   void listen(const address& where);
-  /// Owns a connected stream socket, and is `ready` without a handshake. If it throws, the caller still owns it.
+  /// Owns a connected stream socket, and is `ready` without a handshake, so it cannot be encrypted. If it throws, the
+  /// caller still owns it.
   void adopt(int descriptor);
-  /// Gives up the non-blocking descriptor of a `ready` socket that has no operation, and is `closed`.
+  /// Gives up the non-blocking descriptor of a `ready` socket that has no operation and is not encrypted, and is
+  /// `closed`.
   [[nodiscard]] int release();
   /// Ends every operation with `errc::closed`, and returns once nothing touches their buffers.
   void close() noexcept;

@@ -53,6 +53,9 @@ struct socket_options {
 
   /// The local address that a connect leaves from. Empty lets the kernel choose.
   rondo::address source;
+
+  /// Puts all that follows the handshake under TLS 1.3, with a key derived from the secret. Both sides must agree.
+  bool encrypt = false;
 };
 
 }  // namespace rondo

@@ -32,12 +32,21 @@ enum class launcher : std::uint8_t { none, torchrun, pmix, pmi, slurm };
 
 enum class address_family : std::uint8_t { any, ipv4, ipv6, local };
 
+/// How many ranks it takes to recover a communicator.
+enum class quorum : std::uint8_t {
+  /// A majority of those that are not proven dead.
+  survivors,
+  /// A strict majority of all its ranks, so that two groups can never go on.
+  majority,
+};
+
 enum class log_level : std::uint8_t { trace, debug, info, warn, error, critical, off };
 
 /// The spelling that settings use.
 std::string_view to_string(transport value) noexcept;
 std::string_view to_string(algorithm value) noexcept;
 std::string_view to_string(launcher value) noexcept;
+std::string_view to_string(quorum value) noexcept;
 
 /// Receives each log message. It may be called from any thread that uses Rondo, and must not call Rondo.
 using log_sink = std::function<void(log_level, std::string_view)>;
@@ -107,10 +116,10 @@ struct options {
   int ib_timeout = 18;
 
   std::chrono::milliseconds join_timeout = std::chrono::minutes(5);
-  /// The deadline of each operation, counted from its start.
+  /// The deadline of each operation, counted from its start. Time for which this process is stopped does not count.
   std::chrono::milliseconds timeout = std::chrono::minutes(10);
-  /// How long a host may stay silent before it counts as cut off.
-  std::chrono::milliseconds unreachable_timeout = std::chrono::seconds(10);
+  /// A host that is silent for this long is reported as cut off. Two thirds of it are always waited out.
+  std::chrono::milliseconds unreachable_timeout = std::chrono::seconds(30);
 
   rondo::log_level log_level = log_level::warn;
   /// Replaces standard error.
@@ -130,6 +139,11 @@ struct options {
   std::string site;
   /// All ranks give the same one, or none: then it is measured while joining.
   std::optional<network_model> network;
+
+  /// Puts every TCP connection under TLS 1.3, keyed by the secret, and rules out RDMA. All ranks must agree.
+  bool encrypt = false;
+  /// All ranks must agree.
+  rondo::quorum quorum = quorum::survivors;
 
   /// Reads `RONDO_*` and the launcher's variables. Throws `error` for a bad value.
   static options from_environment();

@@ -20,6 +20,7 @@ SlurmctldHost=node0
 AuthInfo=socket=$scratch/munge
 StateSaveLocation=$scratch/state
 SlurmdSpoolDir=$scratch/%n
+TmpFS=$scratch/%n
 SlurmctldPidFile=$scratch/slurmctld.pid
 SlurmdPidFile=$scratch/%n.pid
 SlurmctldLogFile=$scratch/slurmctld.log
@@ -27,6 +28,7 @@ SlurmdLogFile=$scratch/%n.log
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
+SchedulerParameters=bf_interval=1
 SlurmdParameters=config_overrides
 NodeName=node[0-1] CPUs=2
 PartitionName=all Nodes=ALL Default=YES State=UP
@@ -42,3 +44,8 @@ done
 expect_job 4 srun --nodes 2 --ntasks 4 "$ring_demo"
 expect_job 2 srun --nodelist node1 --ntasks 2 "$ring_demo"
 expect_job 4 srun --mpi pmi2 --nodes 2 --ntasks 4 "$ring_demo"
+expect_job 4 srun --mpi pmi2 --nodes 2 --ntasks 4 env -u PMI_FD "$ring_demo"
+expect_job 3 srun --nodelist node1 --ntasks 1 "$ring_demo" : --nodelist node0 --ntasks 2 "$ring_demo"
+srun --mpi pmix true || skip "the rest passed, but Slurm cannot load PMIx, for which Debian needs libpmix-dev"
+expect_job 4 srun --mpi pmix --nodes 2 --ntasks 4 "$ring_demo"
+if grep 'set RONDO_SECRET' "$scratch/output"; then exit 1; fi

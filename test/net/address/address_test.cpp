@@ -111,7 +111,7 @@ BOOST_AUTO_TEST_CASE(a_host_offers_all_it_has_best_first) {
       return as_list(detail::addresses_to_offer(settings, std::array{address::parse(root)}, 7));
     };
     BOOST_TEST(offer({}, "fd00::9") ==
-               "[fd00::1]:7 10.0.0.1:7 172.17.0.1:7 [fe80::1%eth0]:7 [fe80::2%eth1]:7 127.0.0.1:7 [::1]:7");
+               "[fd00::1]:7 10.0.0.1:7 172.17.0.1:7 [fe80::2%eth1]:7 [fe80::1%eth0]:7 127.0.0.1:7 [::1]:7");
     BOOST_TEST(offer({.socket_family = address_family::ipv4}, "10.0.0.9") == "10.0.0.1:7 172.17.0.1:7 127.0.0.1:7");
     BOOST_TEST(offer({.socket_ifname = "eth0"}, "10.0.0.9") == "10.0.0.1:7 [fe80::1%eth0]:7");
     BOOST_TEST(offer({}, "127.0.1.1") == "127.0.0.1:7 [::1]:7");
@@ -120,6 +120,23 @@ BOOST_AUTO_TEST_CASE(a_host_offers_all_it_has_best_first) {
     BOOST_TEST(as_list(detail::ways_to_reach("[fd00::9]:5")) == "[fd00::9]:5");
     set_host_name("node7");
     BOOST_TEST(detail::host_name() == "node7");
+  });
+}
+
+BOOST_AUTO_TEST_CASE(routes_say_which_of_many_interfaces_matter) {
+  in_network_namespace([] {
+    add_interface("br-1", "172.18.0.1/16");
+    add_interface("net1", "10.1.0.1/24");
+    add_interface("net2", "10.2.0.1/24");
+    add_interface("net3", "10.3.0.1/24");
+    const options ipv4{.socket_family = address_family::ipv4};
+    const auto offer = [&](const std::vector<address>& root) {
+      return as_list(detail::addresses_to_offer(ipv4, root, 7));
+    };
+    BOOST_TEST(offer({}) == "10.1.0.1:7 10.2.0.1:7 10.3.0.1:7 172.18.0.1:7 127.0.0.1:7");
+    run_command("ip route add default via 10.2.0.9 && ip route add 10.9.0.0/16 via 10.3.0.9");
+    BOOST_TEST(offer({}).starts_with("10.2.0.1:7 10.1.0.1:7"));
+    BOOST_TEST(offer({address::parse("10.9.0.1:5")}).starts_with("10.3.0.1:7 10.2.0.1:7"));
   });
 }
 

@@ -49,14 +49,26 @@ BOOST_AUTO_TEST_CASE(a_root_that_is_set_wins_and_one_is_needed) {
   expect_error([] { locate({.size = 2}); }, errc::invalid_setting, {"RONDO_ROOT"});
 }
 
-BOOST_AUTO_TEST_CASE(compressed_node_lists_give_their_first_name) {
-  BOOST_TEST(detail::first_slurm_node("node7") == "node7");
-  BOOST_TEST(detail::first_slurm_node("a,b[1-2]") == "a");
-  BOOST_TEST(detail::first_slurm_node("gpu[007-012,20],login1") == "gpu007");
-  BOOST_TEST(detail::first_slurm_node("rack[3,5]-n[10-11]-ib") == "rack3-n10-ib");
-  for (const char* list : {"", "n[1", "n[]"}) {
-    expect_error([&] { detail::first_slurm_node(list); }, errc::launcher_failed);
+BOOST_AUTO_TEST_CASE(compressed_node_lists_give_their_names) {
+  using names = std::vector<std::string>;
+  BOOST_TEST(detail::slurm_nodes_in("node7") == names{"node7"});
+  BOOST_TEST(detail::slurm_nodes_in("gpu[008-010,20],a") == names({"gpu008", "gpu009", "gpu010", "gpu20", "a"}));
+  BOOST_TEST(detail::slurm_nodes_in("r[3,5]n[9-10]-ib") == names({"r3n9-ib", "r3n10-ib", "r5n9-ib", "r5n10-ib"}));
+  for (const char* list : {"", "n[1", "n[]", "n[2-1]", "n[0-4000000000]", "a[1-999]b[1-999]"}) {
+    expect_error([&] { detail::slurm_nodes_in(list); }, errc::launcher_failed);
   }
+}
+
+BOOST_AUTO_TEST_CASE(rank_0_of_a_heterogeneous_step_is_in_its_first_component) {
+  in_network_namespace([] {
+    set_variables({{"SLURM_JOB_ID", "7"},
+                   {"SLURM_STEP_ID", "0"},
+                   {"SLURM_STEP_NODELIST", "cpu[1-2],gpu[4-5]"},
+                   {"SLURM_JOB_NODELIST_HET_GROUP_0", "login"},
+                   {"SLURM_JOB_NODELIST_HET_GROUP_1", "gpu[3-5]"},
+                   {"SLURM_JOB_NODELIST_HET_GROUP_2", "cpu[1-2]"}});
+    BOOST_TEST(detail::root_of_slurm_step(0).starts_with("gpu4:"));
+  });
 }
 
 BOOST_AUTO_TEST_CASE(without_a_store_the_root_follows_from_variables) {

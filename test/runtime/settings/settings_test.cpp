@@ -61,6 +61,33 @@ BOOST_AUTO_TEST_CASE(streams_and_sites_have_limits) {
   check_rejected([] { detail::validate(parse({{"RONDO_SITE", std::string(256, 'x')}})); }, "may have 255");
 }
 
+BOOST_AUTO_TEST_CASE(quotes_from_a_file_of_variables_are_taken_off_all_but_the_secret) {
+  const options parsed = parse(
+      {{"RONDO_ENCRYPT", "\"1\""}, {"RONDO_QUORUM", "'Majority'\r"}, {"RONDO_PORT", "\"\""}, {"RONDO_SECRET", "'s'"}});
+  BOOST_TEST((parsed.encrypt && parsed.quorum == quorum::majority && parsed.secret == "'s'"));
+  BOOST_TEST(identity({{"RONDO_RANK", "\"1\""}, {"RONDO_SIZE", "'2'"}}) == "1/2 none");
+  check_rejected([] { parse({{"RONDO_QUORUM", "most"}}); }, "survivors, majority");
+}
+
+BOOST_AUTO_TEST_CASE(what_kubernetes_says_of_a_service_is_no_setting) {
+  const variables services{{"RONDO_SERVICE_HOST", "10.0.0.7"},      {"RONDO_SERVICE_PORT_HTTP", "80"},
+                           {"RONDO_PORT_80_TCP_ADDR", "10.0.0.7"},  {"RONDO_ROOT_SERVICE_HOST", "10.0.0.8"},
+                           {"RONDO_ROOT_PORT", "tcp://10.0.0.8:5"}, {"RONDO_ROOT", "head:5"}};
+  options strict;
+  strict.log_sink = [](log_level, std::string_view text) { BOOST_ERROR(text); };
+  BOOST_TEST(parse(services + variables{{"RONDO_PORT", "tcp://10.0.0.7:80"}}, strict).root == "head:5");
+  BOOST_TEST(parse(services + variables{{"RONDO_PORT", "7"}}, strict).port.first == 7);
+  check_rejected([] { parse({{"RONDO_PORT", "tcp://10.0.0.7:80"}}); }, "expected a port");
+}
+
+BOOST_AUTO_TEST_CASE(under_slurm_the_launcher_is_what_the_step_offers) {
+  const variables step{{"SLURM_STEP_ID", "0"}, {"SLURM_PROCID", "1"}, {"SLURM_NTASKS", "2"}};
+  const variables cray = step + variables{{"PMI_RANK", "1"}, {"PMI_SIZE", "2"}};
+  BOOST_TEST(identity(cray) == "1/2 slurm");
+  BOOST_TEST(identity(cray + variables{{"PMI_FD", "5"}}) == "1/2 pmi");
+  BOOST_TEST(identity(step + variables{{"PMIX_NAMESPACE", "slurm.pmix.7.0"}}) == "1/2 pmix");
+}
+
 BOOST_AUTO_TEST_CASE(every_variable_reaches_its_field) {
   const options parsed = parse({{"RONDO_ROOT", " Node1:5 "},
                                 {"RONDO_SECRET", " Sesame "},

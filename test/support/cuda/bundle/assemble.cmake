@@ -21,7 +21,7 @@ execute_process(COMMAND ${STRIP} --strip-unneeded ${binaries} COMMAND_ERROR_IS_F
 
 # For programs of the machine's own, such as Python, which must keep its C and C++ libraries and its OpenSSL.
 file(GLOB names RELATIVE ${FOLDER}/lib ${FOLDER}/lib/*)
-list(FILTER names EXCLUDE REGEX "^(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+|crypto))\\.so")
+list(FILTER names EXCLUDE REGEX "^(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+|crypto|ssl))\\.so")
 file(MAKE_DIRECTORY ${FOLDER}/preload)
 foreach(name ${names})
   file(CREATE_LINK ../lib/${name} ${FOLDER}/preload/${name} SYMBOLIC)

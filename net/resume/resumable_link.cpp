@@ -1,0 +1,327 @@
+#include "net/resume/resumable_link.hpp"
+
+#include "runtime/errors/raise.hpp"
+
+#include <bit>
+
+namespace rondo::detail {
+namespace {
+
+constexpr std::size_t largest_batch = std::size_t{512} << 10U;
+constexpr std::size_t most_messages_in_batch = 64;
+
+std::size_t share_of_batch(std::size_t payload, std::size_t batch) noexcept {
+  return std::max(message_queue::weight_of(payload), batch / most_messages_in_batch);
+}
+
+}  // namespace
+
+resumable_link::resumable_link(std::unique_ptr<link> carrier, std::uint32_t generation, setup given)
+    : carrier_(std::move(carrier)),
+      generation_(generation),
+      window_(given.window),
+      batch_(std::min(largest_batch, window_ / 4)),
+      on_break_(std::move(given.on_break)),
+      owes_resume_(generation != 0),
+      awaits_resume_(generation != 0),
+      kept_(given.memory),
+      set_aside_(given.memory) {}
+
+// Without a goodbye the peer dials again, and learns from the answer what has become of this rank.
+resumable_link::~resumable_link() {
+  try {
+    if (!is_over() && !has_said_goodbye_ && is_caught_up() && completed_ == handed_) tell(note::purpose::goodbye);
+  } catch (const std::exception&) {
+    return;
+  }
+}
+
+void resumable_link::turn_down(link& carrier) noexcept try {
+  carrier.try_send(std::bit_cast<label>(note{note::purpose::goodbye}), {}, lending::forbidden);
+} catch (const std::exception&) {
+  return;  // The peer dials again.
+}
+
+// Ends a call that has found nothing to do.
+bool resumable_link::wait() {
+  if (end_) throw error(*end_);
+  is_awaited_ = true;
+  return false;
+}
+
+void resumable_link::note_news() noexcept {
+  has_news_ |= is_awaited_;
+  ++steps_;
+}
+
+// Calls `use`, and returns null or false if the carrier breaks.
+template <class Use>
+auto resumable_link::on_carrier(Use use) -> decltype(use()) {
+  try {
+    return use();
+  } catch (const error& trouble) {
+    // Another carrier would cure neither.
+    if (trouble.code() == errc::protocol_error || trouble.code() == errc::limit_reached)
+      stop_reading(trouble.failure());
+    note_breakage(trouble.failure());
+    return {};
+  }
+}
+
+// What has arrived can still be read. It may be all that the peer, which may have closed, will ever send.
+void resumable_link::note_breakage(failure cause) {
+  if (breakage_) return;
+  breakage_ = std::move(cause);
+  set_input_aside();
+  note_news();
+  on_break_();
+}
+
+void resumable_link::stop_reading(failure why) {
+  is_reading_ = false;
+  end_ = std::move(why);
+  note_news();
+}
+
+void resumable_link::give_up(failure why) {
+  set_input_aside();
+  if (!end_) end_ = std::move(why);
+  note_news();
+}
+
+std::unique_ptr<link> resumable_link::resume(std::unique_ptr<link> carrier, std::uint32_t generation) {
+  carrier_->abandon();
+  std::swap(carrier_, carrier);
+  generation_ = generation;
+  breakage_.reset();
+  on_carrier_.clear();
+  owes_resume_ = awaits_resume_ = true;
+  is_drained_ = has_said_goodbye_ = is_receiving_ = false;
+  note_news();
+  return carrier;
+}
+
+bool resumable_link::try_send(const label& head, std::span<const std::byte> payload, lending /*mode*/) {
+  if (kept_.weight() >= window_) {
+    set_input_aside();
+  } else if (sent_since_look_ >= batch_) {
+    look_for_notes();
+  }
+  catch_up();
+  has_refused_send_ = is_over() || !is_caught_up() || kept_.weight() >= window_ ||
+                      !on_carrier([&] { return hand_over(head, payload); });
+  if (has_refused_send_) return wait();
+  // Only now, so that the peer need not wait for the copy.
+  kept_.push(kept_.copy_of(head, payload));
+  ++handed_;
+  sent_since_look_ += share_of_batch(payload.size(), batch_);
+  return true;
+}
+
+bool resumable_link::hand_over(const label& head, std::span<const std::byte> payload) {
+  if (on_carrier_.full()) on_carrier_.set_capacity((2 * on_carrier_.capacity()) + 4);
+  if (!carrier_->try_send(head, payload, lending::forbidden)) return false;
+  on_carrier_.push_back(handed_);
+  return true;
+}
+
+bool resumable_link::tell(note::purpose kind) {
+  if (!hand_over(std::bit_cast<label>(note{kind, consumed_ + set_aside_.size(), consumed_}), {})) return false;
+  consumed_since_note_ = 0;
+  retire_sends();
+  return true;
+}
+
+void resumable_link::retire_sends() {
+  if (on_carrier_.empty()) return;
+  const std::size_t unfinished = carrier_->unfinished_sends();
+  if (unfinished >= on_carrier_.size()) return;
+  on_carrier_.erase_begin(on_carrier_.size() - unfinished);
+  // Until the peer has said where to resume, `handed_` counts what went to an earlier carrier.
+  if (!awaits_resume_) completed_ = std::max(completed_, on_carrier_.empty() ? handed_ : on_carrier_.front());
+  note_news();
+}
+
+std::size_t resumable_link::unfinished_sends() {
+  if (completed_ < accepted()) work();
+  if (completed_ < accepted()) wait();
+  return accepted() - completed_;
+}
+
+// Sends what is due before any new message.
+void resumable_link::catch_up() {
+  if (breakage_ || is_over() || (is_caught_up() && consumed_since_note_ < batch_)) return;
+  on_carrier([&] {
+    if (owes_resume_ && !tell(note::purpose::resume)) return false;
+    owes_resume_ = false;
+    if (awaits_resume_) next_on_carrier();
+    if (awaits_resume_) return false;
+    for (; handed_ < accepted(); ++handed_) {
+      const message_queue::message& lost = kept_[handed_ - acknowledged_];
+      if (!hand_over(lost.head.label, lost.payload())) return false;
+      note_news();
+    }
+    return consumed_since_note_ < batch_ || has_said_goodbye_ || tell(note::purpose::acknowledge);
+  });
+}
+
+bool resumable_link::work() {
+  const std::uint64_t before = steps_;
+  catch_up();
+  if (breakage_ || is_over()) return steps_ != before;
+  return on_carrier([&] {
+    retire_sends();
+    return steps_ != before;
+  });
+}
+
+// The user looks after a send of its own that is unfinished.
+bool resumable_link::has_work() const noexcept {
+  return !is_over() && !breakage_ && (!is_caught_up() || (!on_carrier_.empty() && completed_ == accepted()));
+}
+
+// Hears the notes that come first, and returns the envelope of the message behind them, or null.
+const envelope* resumable_link::next_on_carrier() {
+  while (is_reading_) {
+    const envelope* const next = carrier_->peek();
+    if (next == nullptr) return nullptr;
+    const auto said = std::bit_cast<note>(next->label);
+    if (said.end != note::mark) {
+      if (awaits_resume_ || (head_ && set_aside_.empty() && head_->size != next->size))
+        raise(errc::protocol_error, "the peer resumed a link at the wrong message");
+      if (!head_) note_news();
+      return next;
+    }
+    if (carrier_->borrow() == nullptr) return nullptr;
+    carrier_->release();
+    hear(said);
+  }
+  return nullptr;
+}
+
+void resumable_link::hear(const note& said) {
+  const bool resumes = said.kind == note::purpose::resume;
+  const bool is_goodbye = said.kind == note::purpose::goodbye;
+  if (said.received > handed_ || said.consumed > said.received ||
+      (!is_goodbye && (said.received < known_received_ || resumes != awaits_resume_))) {
+    raise(errc::protocol_error, "the peer claims to have {} of {} messages", said.received, handed_);
+  }
+  note_news();
+  completed_ = std::max(completed_, said.received);
+  if (is_goodbye) return stop_reading({errc::connection_ended, "the connection ended"});
+  if (said.received > known_received_ || said.received == accepted()) ++progress_;
+  known_received_ = said.received;
+  for (; acknowledged_ < said.consumed; ++acknowledged_) kept_.pop();
+  sent_since_look_ = 0;
+  if (!resumes) return;
+  awaits_resume_ = false;
+  handed_ = said.received;
+  for (std::uint64_t& before : on_carrier_) before = handed_;
+}
+
+void resumable_link::look_for_notes() {
+  sent_since_look_ = 0;
+  if (!breakage_) on_carrier([&] { return next_on_carrier(); });
+}
+
+void resumable_link::set_input_aside() {
+  on_carrier([&] {
+    while (const envelope* const next = is_receiving_ ? nullptr : next_on_carrier()) {
+      if (set_aside_.weight() >= window_) raise(errc::protocol_error, "the peer has sent more than its window");
+      const std::byte* const payload = carrier_->borrow();
+      if (payload == nullptr) break;
+      message_queue::message copy = set_aside_.copy_of(next->label, {payload, next->size});
+      carrier_->release();  // Only this says that the copy is good.
+      set_aside_.push(std::move(copy));
+      note_news();
+    }
+    return true;
+  });
+}
+
+const envelope* resumable_link::peek() {
+  if (head_) return &*head_;
+  catch_up();
+  const envelope* next = set_aside_.empty() && !breakage_ ? on_carrier([&] { return next_on_carrier(); }) : nullptr;
+  if (!set_aside_.empty()) next = &set_aside_[0].head;
+  if (next != nullptr) return &head_.emplace(*next);
+  wait();
+  return nullptr;
+}
+
+bool resumable_link::receive(std::byte* destination) {
+  const bool is_whole = set_aside_.empty() && (!breakage_ || is_receiving_) && on_carrier([&] {
+                          is_receiving_ = is_receiving_ || next_on_carrier() != nullptr;
+                          return is_receiving_ && carrier_->receive(destination);
+                        });
+  if (is_whole) {
+    is_receiving_ = false;
+    consume();
+    if (breakage_) set_input_aside();
+    return true;
+  }
+  if (set_aside_.empty()) return wait();
+  std::ranges::copy(set_aside_[0].payload(), destination);
+  release();
+  return true;
+}
+
+const std::byte* resumable_link::borrow() {
+  if (set_aside_.empty() && !breakage_) {
+    const std::byte* const lent = on_carrier([&] { return next_on_carrier() ? carrier_->borrow() : nullptr; });
+    if (lent != nullptr) return lent;
+  }
+  if (!set_aside_.empty()) return set_aside_[0].storage.data();
+  wait();
+  return nullptr;
+}
+
+void resumable_link::release() {
+  set_aside_.empty() ? carrier_->release() : set_aside_.pop();
+  consume();
+}
+
+void resumable_link::consume() {
+  ++consumed_;
+  consumed_since_note_ += share_of_batch(head_->size, batch_);
+  head_.reset();
+  catch_up();
+}
+
+wakeup resumable_link::prepare_sleep() {
+  work();
+  wakeup wanted = breakage_ || is_over() ? wakeup() : carrier_->prepare_sleep();
+  wanted.now |= std::exchange(has_news_, false);
+  is_awaited_ = false;
+  return wanted;
+}
+
+bool resumable_link::is_delivered() {
+  if (is_over() || is_drained_) return true;
+  return !has_refused_send_ && is_caught_up() && (known_received_ == accepted() || carrier_->is_delivered());
+}
+
+bool resumable_link::drain() {
+  work();
+  try {
+    while (!is_receiving_ && peek() != nullptr && borrow() != nullptr) release();
+  } catch (const error&) {
+    return true;
+  }
+  is_drained_ = is_delivered();
+  if (is_drained_ && !breakage_ && !has_said_goodbye_)
+    has_said_goodbye_ = on_carrier([&] { return tell(note::purpose::goodbye); });
+  return is_drained_;
+}
+
+link_health resumable_link::check_health(time_point now, clock::duration probe_after) {
+  // A sender that has fallen idle has yet to read the last acknowledgements.
+  if (kept_.weight() >= batch_) look_for_notes();
+  const link_health health = carrier_->check_health(now, probe_after);
+  if (health.end == link_health::ending::none && !breakage_) return health;
+  set_input_aside();
+  note_breakage({errc::connection_ended, "the connection ended"});
+  return health;
+}
+
+}  // namespace rondo::detail
