@@ -14,6 +14,7 @@ class census {
 
   std::uint32_t round() const noexcept { return answers_[rank_].round; }
   const attendance& answer_of(int rank) const { return answers_[rank]; }
+  bool has_departed(int rank) const { return answers_[rank].round == attendance::departed; }
   bool is_complete(std::uint32_t asked) const {
     return std::ranges::all_of(answers_, [&](const attendance& answer) { return answer.round >= asked; });
   }

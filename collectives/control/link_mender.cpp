@@ -10,7 +10,7 @@ using namespace std::chrono_literals;
 
 // A living rank says goodbye before it ends a connection, so after an end without one, a silent host means a death.
 constexpr clock::duration patience_after_orderly_end = 2s;
-constexpr int fewest_fruitless_carriers = 3;
+constexpr int fewest_futile_carriers = 3;
 
 std::string_view kind_of_link(link_id id) { return id.lane == lane::control ? "control" : "data"; }
 
@@ -37,6 +37,8 @@ link_mender::watch* link_mender::find(link_id id) {
 
 void link_mender::resume(link_id id, std::unique_ptr<link> carrier, std::uint32_t generation) {
   watch* const each = find(id);
+  // The peer may have closed since it dialled, and then sends nothing again.
+  if (each != nullptr) each->link->set_input_aside();
   if (each == nullptr || each->link->is_over()) return resumable_link::turn_down(*carrier);
   if (generation <= each->link->generation()) return carrier->abandon();
   if (const std::optional<failure>& broken = each->link->breakage()) each->trouble = broken->message;
@@ -68,13 +70,15 @@ void link_mender::redial_failed(link_id id, std::uint32_t generation, const fail
   if (each->trouble.empty() || each->redial_at != never) return;
   const std::string story = fmt::format("{}, and then {}", each->trouble, cause.message);
   if (cause.code == errc::limit_reached) return give_up(id, *each, cause);
+  if (cause.code == errc::rank_left) return give_up(id, *each, {errc::rank_died, story});
   if (each->has_ended_in_order) return give_up(id, *each, {errc::connection_ended, story});
   give_up(id, *each, {cause.code == errc::connection_refused ? errc::rank_died : errc::unreachable, story});
 }
 
 void link_mender::give_up(link_id id, watch& each, failure why) {
   log_.debug("giving up the {} link to rank {}: {}", kind_of_link(id), id.peer, why.message);
-  if (why.code == errc::unreachable && carries_data(id.lane) && !each.link->is_over()) fault_ = {id.peer, why};
+  if (why.code == errc::unreachable && carries_data(id.lane) && !each.link->is_over() && each.link->owes_messages())
+    fault_ = {id.peer, why};
   each.link->give_up(std::move(why));
 }
 
@@ -122,30 +126,34 @@ void link_mender::note_trouble(link_id id, watch& each, link_health health, time
               format_duration(limits.give_up));
     quiet_until = now + limits.stuck;
   }
+  plan_redial(id, each, now);
+}
 
-  if (std::exchange(each.progress, each.link->progress()) != each.link->progress()) {
-    each.fruitless = 0;
-    each.fruitless_for = {};
-  }
-  const clock::duration pause = broken ? std::min(each.fruitless_for / 4, limits.dial) : clock::duration::zero();
-  each.fruitless_for +=
-      pause + std::clamp<clock::duration>(now - each.tried_since, 1ms,
-                                          std::max<clock::duration>(limits.stuck + limits.check_every, 1ms));
-  each.redial_at = now + pause;
-  // One more try would end too late.
-  if (++each.fruitless < fewest_fruitless_carriers || each.fruitless_for < limits.give_up - (limits.stuck * 3 / 2))
+// New carriers may open and yet carry nothing. Then they are dialled ever more slowly, and in the end not at all.
+void link_mender::plan_redial(link_id id, watch& each, time_point now) {
+  const outage_limits& limits = setup_.limits;
+  const clock::duration lasted = now - each.tried_since;
+  futile_carriers& futile = each.futile;
+  if (futile.progress != each.link->progress() || lasted > limits.give_up) futile = {.progress = each.link->progress()};
+  const clock::duration pause = each.link->breakage() ? std::min(futile.time_lost / 4, limits.dial) : 0s;
+  futile.time_lost += pause + std::clamp<clock::duration>(lasted, 1ms, limits.stuck + limits.check_every);
+  const bool has_time_for_another = futile.time_lost + (limits.stuck * 3 / 2) < limits.give_up;
+  if (++futile.count < fewest_futile_carriers || has_time_for_another) {
+    each.redial_at = now + pause;
     return;
+  }
   give_up(id, each,
           make_failure(errc::unreachable,
                        "for {}, new connections have opened but carried no data ({}); large packets may be getting "
                        "lost, as with a wrong MTU",
-                       format_duration(each.fruitless_for), each.trouble));
+                       format_duration(futile.time_lost), each.trouble));
 }
 
 void link_mender::dial(link_id id, watch& each) {
   const std::uint32_t parity = setup_.rank > id.peer ? 1 : 0;
   each.proposed = std::max(each.proposed, each.link->generation()) + 1;
-  each.dialling = each.proposed += each.proposed % 2 == parity ? 0 : 1;
+  if (each.proposed % 2 != parity) ++each.proposed;
+  each.dialling = each.proposed;
   each.redial_at = never;
   // If this rank was too busy to look, the silence may be long already.
   const clock::duration left = std::max(setup_.limits.give_up - each.silence, setup_.limits.dial);

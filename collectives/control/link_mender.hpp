@@ -36,17 +36,28 @@ class link_mender {
   void add_stream(link_id id, std::uint32_t generation, int number, byte_stream connection);
   /// Asks for a new carrier although nothing is wrong with the old one.
   void renew(link_id id);
-  /// The dial has found that nobody is there (`connection_refused`), or has run out of patience.
+  /// The dial has found nobody there (`connection_refused`), has been told that the peer has closed (`rank_left`),
+  /// or has run out of patience.
   void redial_failed(link_id id, std::uint32_t generation, const failure& cause);
 
   /// Returns when it next needs to be called.
   time_point review(time_point now);
-  /// A data link that was given up as unreachable. Its peer may be waiting for what was sent, with no way to tell.
+  /// A data link that was given up as unreachable with messages still to deliver. Its peer may be waiting for them,
+  /// with no way to tell, while nothing here uses the link any more.
   std::optional<link_fault> take_fault() noexcept { return std::exchange(fault_, std::nullopt); }
   /// Whether closing could no longer lose anything that was sent.
   bool is_delivered() const;
 
  private:
+  /// The latest carriers, if they opened but got the peer no further.
+  struct futile_carriers {
+    int count = 0;
+    /// Apart from dialling, which has a limit of its own.
+    clock::duration time_lost{};
+    /// The link's, when they began.
+    std::uint64_t progress = 0;
+  };
+
   struct watch {
     resumable_link* link;
     /// The generation that is being dialled, or 0; and the latest that has been.
@@ -60,15 +71,13 @@ class link_mender {
     time_point last_worked;
     /// When the carrier was first reviewed.
     time_point tried_since = never;
-    /// How many carriers in a row have got the peer no further, and the time lost on them, apart from dialling.
-    int fruitless = 0;
-    clock::duration fruitless_for{};
-    std::uint64_t progress = 0;
+    futile_carriers futile;
   };
 
   watch* find(link_id id);
   time_point review(link_id id, watch& each, time_point now, bool checks_health);
   void note_trouble(link_id id, watch& each, link_health health, time_point now);
+  void plan_redial(link_id id, watch& each, time_point now);
   void dial(link_id id, watch& each);
   void give_up(link_id id, watch& each, failure why);
 

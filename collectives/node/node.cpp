@@ -61,7 +61,8 @@ bool node::guarded(time_point now, Work work) {
 void node::install(link_id id, std::unique_ptr<link> opened, std::string reason, bool is_bridge,
                    std::optional<std::uint32_t> generation) {
   if (is_over()) return;
-  const bool is_new = links_.find(id) == nullptr && !(generation > 0U && links_.was_removed(id));
+  const bool resumes_removed_link = generation.value_or(0) > 0 && links_.was_removed(id);
+  const bool is_new = links_.find(id) == nullptr && !resumes_removed_link;
   if (generation) {
     alarm_ = time_point::min();
     if (!is_new) return mender_.resume(id, std::move(opened), *generation);
@@ -209,12 +210,12 @@ void node::attend(time_point now) {
     alarm_ = never;
     const time_point mend_at = mender_.review(now);
     std::optional<link_fault> fault = mender_.take_fault();
-    if (fault && phase_ != phase::lingering) watchdog_.suspect(std::move(*fault), now);
+    if (fault && !control_.roll().has_departed(fault->peer)) watchdog_.suspect(std::move(*fault), now);
     control_.poll(now);
     // A link that has broken meanwhile has set the alarm.
     const time_point next = std::min({mend_at, control_.bridge_gaps(now), watchdog_.review(now)});
     alarm_ = std::min(alarm_, next);
-    if (close_ != nullptr && !is_busy()) continue_closing(now);
+    if (close_ != nullptr && !is_busy() && !watchdog_.has_suspect()) continue_closing(now);
     return true;
   });
 }

@@ -17,7 +17,8 @@ bool is_rank_list(const std::vector<std::int32_t>& ranks, int size) {
 
 bool is_well_formed(const stance& told, int size) {
   const auto is_rank = [size](int rank) { return rank >= 0 && rank < size; };
-  return is_rank(told.rank) && is_rank_list(told.dead, size) && is_rank_list(told.written_off, size) &&
+  return is_rank(told.rank) && is_rank_list(told.dead, size) &&
+         std::ranges::all_of(told.silences, is_rank, &silence_count::rank) &&
          is_rank_list(told.value.survivors, size) && std::ranges::all_of(told.votes, is_rank, &vote::rank);
 }
 
@@ -32,7 +33,7 @@ agreement::agreement(setup given, time_point now)
       leader_(given.rank),
       began_(now),
       deadline_(std::max(given.deadline, now)),
-      write_off_at_(given.write_off_at),
+      longest_silence_(given.longest_silence),
       leader_since_(now) {
   own_ = {{.rank = given.rank, .first_incomplete = given.first_incomplete, .applicants = std::move(given.applicants)},
           version_};
@@ -49,7 +50,7 @@ stance agreement::current(time_point now, std::uint64_t told) const {
   stance news{own_.rank,
               static_cast<std::uint64_t>(patience.count()),
               {dead_.begin(), dead_.end()},
-              {written_off_.begin(), written_off_.end()},
+              written_off_.counts(),
               own_.promised,
               proposed_,
               value_,
@@ -67,7 +68,11 @@ void agreement::hear(stance theirs, time_point now) {
   if (is_over() || dead_.contains(theirs.rank)) return;
 
   for (const int rank : theirs.dead) bury(rank);
-  for (const int rank : theirs.written_off) write_off(rank);
+  for (const silence_count said : theirs.silences) {
+    if (!longest_silence_ || !written_off_.learn(said)) continue;
+    last_write_off_ = now;
+    ++version_;
+  }
   const std::chrono::milliseconds patience(std::min<std::uint64_t>(theirs.patience_ms, 1ULL << 62U));
   deadline_ = std::min(deadline_, later_by(now, patience));
   if (theirs.is_decided || theirs.proposed > proposed_) {
@@ -89,16 +94,21 @@ void agreement::hear(stance theirs, time_point now) {
 void agreement::bury(int rank) {
   if (is_over() || rank == own_.rank || !dead_.insert(rank).second) return;
   votes_.erase(rank);
-  written_off_.erase(rank);
   ++version_;
 }
 
-void agreement::note_silence(int rank) {
-  if (write_off_at_ != never) write_off(rank);
+void agreement::note_silence(int rank, time_point now) {
+  if (!longest_silence_ || !written_off_.write_off(rank)) return;
+  last_write_off_ = now;
+  ++version_;
 }
 
-void agreement::write_off(int rank) {
-  if (rank != own_.rank && !dead_.contains(rank) && written_off_.insert(rank).second) ++version_;
+void agreement::note_contact(int rank, bool is_held) {
+  if (is_held) {
+    held_.insert(rank);
+  } else {
+    held_.erase(rank);
+  }
 }
 
 void agreement::promise(ballot latest, time_point now) {
@@ -117,14 +127,36 @@ void agreement::note_own_vote() {
   own_.learnt = ++version_;
 }
 
+// An alarm that comes much too late shows that this process was stopped, perhaps with the whole job.
+void agreement::discount_stop(time_point now) {
+  if (!longest_silence_ || alarm_ == never || now - alarm_ < term_) return;
+  const clock::duration stopped = now - alarm_;
+  own_.overslept |= now >= deadline_;
+  note_own_vote();
+  for (time_point* const each : {&began_, &deadline_, &leader_since_, &phase_began_}) {
+    if (*each != never) *each += stopped;
+  }
+}
+
+void agreement::review_write_offs(time_point now) {
+  if (!longest_silence_) return;
+  has_come(now + term_, now);  // So that a stop cannot fall between two alarms.
+  for (const int rank : blamed_) {
+    if (votes_.contains(rank) || dead_.contains(rank)) continue;
+    if (has_come(began_ + *longest_silence_, now) && written_off_.write_off_for_good(rank)) ++version_;
+  }
+  std::erase_if(held_, [&](int rank) { return !contacts_.contains(rank); });
+  for (const int rank : held_) version_ += written_off_.vouch_for(rank) ? 1 : 0;
+  version_ += written_off_.vouch_for(own_.rank) ? 1 : 0;
+}
+
 void agreement::advance(time_point now) {
+  if (!is_over()) discount_stop(now);
   alarm_ = never;
   if (is_over()) return;
-  for (const int rank : blamed_) {
-    if (!votes_.contains(rank) && has_come(write_off_at_, now)) write_off(rank);
-  }
-  gave_up_ =
-      has_come(later_by(deadline_, longest_overtime(size_)), now) || (is_roll_complete() && !is_quorum(present()));
+  review_write_offs(now);
+  gave_up_ = has_come(later_by(deadline_, longest_overtime(size_)), now) ||
+             (quorum_ == quorum::majority && 2 * living() <= size_) || (is_roll_complete(now) && !is_quorum(present()));
   if (gave_up_) return;
   choose_contacts(now);
   if (const int leader = current_leader(); leader != std::exchange(leader_, leader)) leader_since_ = now;
@@ -133,8 +165,8 @@ void agreement::advance(time_point now) {
 
 void agreement::choose_contacts(time_point now) {
   const auto round = static_cast<int>((now - began_) / term_);
-  contacts_ = contacts_of(own_.rank, size_, round,
-                          [&](int rank) { return dead_.contains(rank) || written_off_.contains(rank); });
+  contacts_ =
+      contacts_of(own_.rank, size_, round, [&](int rank) { return dead_.contains(rank) || is_written_off(rank); });
   // A control neighbour knows a route that has worked, on which a refusal is proof.
   for (const int rank : blamed_) {
     if (std::has_single_bit(static_cast<unsigned>((own_.rank + size_ - rank) % size_))) contacts_.insert(rank);
@@ -151,43 +183,49 @@ void agreement::follow(time_point now) {
 }
 
 void agreement::lead(time_point now) {
-  if (!is_roll_complete() && !has_come(std::max(deadline_, began_ + term_), now)) return;
+  if (!is_roll_complete(now) && !has_come(std::max(deadline_, began_ + term_), now)) return;
   gave_up_ = !is_quorum(present());
   if (gave_up_) return;
   if (own_.promised.round == 0 || own_.promised.leader != own_.rank) {
     // Two leaders that outbid each other at once would never finish.
-    const bool has_rival = own_.promised.round != 0 && !dead_.contains(own_.promised.leader);
+    const bool has_rival =
+        own_.promised.round != 0 && !dead_.contains(own_.promised.leader) && !is_written_off(own_.promised.leader);
     if (has_rival && !has_come(phase_began_ + term_, now)) return;
     promise({own_.promised.round + 1, own_.rank}, now);
   }
   if (own_.accepted != own_.promised) {
-    if (!has_answers(&vote::promised, now)) return;
+    if (!collect_answers(&vote::promised, now)) return;
     propose();
     phase_began_ = now;
   }
-  if (!has_answers(&vote::accepted, now)) return;
+  if (!collect_answers(&vote::accepted, now)) return;
   is_decided_ = true;
   ++version_;
 }
 
-// Whether nobody else is worth waiting for.
-bool agreement::is_roll_complete() const {
-  const auto absent = std::ranges::count_if(written_off_, [&](int rank) { return !votes_.contains(rank); });
-  return std::ssize(votes_) + absent == living();
+// Whether nobody else is worth waiting for. After a write-off, others get a term in which to vouch for the rank.
+bool agreement::is_roll_complete(time_point now) {
+  const auto absent = std::ranges::count_if(written_off_.ranks(),
+                                            [&](int rank) { return !votes_.contains(rank) && !dead_.contains(rank); });
+  return std::ssize(votes_) + absent == living() && (absent == 0 || has_come(last_write_off_ + term_, now));
 }
 
-bool agreement::has_answers(ballot vote::* answer, time_point now) {
+// True once a quorum has answered, and nobody else is worth waiting for. If there can be no quorum, this rank gives up.
+bool agreement::collect_answers(ballot vote::* answer, time_point now) {
   time_point wait_until = now;
   for (const auto& [rank, each] : votes_) {
     if (each.*answer == own_.promised) continue;
-    wait_until = std::max({wait_until, phase_began_ + term_, written_off_.contains(rank) ? now : deadline_});
+    const time_point deadline = std::max(deadline_, phase_began_ + term_);
+    wait_until = std::max(wait_until, is_written_off(rank) ? std::min(deadline, last_write_off_ + term_) : deadline);
   }
   if (!has_come(wait_until, now)) return false;
   const voters counted = agreeing(answer);
   if (is_quorum(counted)) return true;
-  gave_up_ = std::ranges::all_of(votes_, [&](const auto& each) {
-    return each.second.*answer == own_.promised || written_off_.contains(each.first);
-  });
+  gave_up_ = std::ranges::all_of(votes_,
+                                 [&](const auto& each) {
+                                   return each.second.*answer == own_.promised || is_written_off(each.first);
+                                 }) &&
+             has_come(phase_began_ + term_, now);
   return false;
 }
 
@@ -208,8 +246,7 @@ void agreement::propose() {
 
 int agreement::current_leader() const {
   return std::ranges::find_if(
-             votes_,
-             [&](const auto& each) { return !deposed_.contains(each.first) && !written_off_.contains(each.first); })
+             votes_, [&](const auto& each) { return !deposed_.contains(each.first) && !is_written_off(each.first); })
       ->first;
 }
 

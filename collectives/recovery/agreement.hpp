@@ -2,9 +2,10 @@
 
 #include <rondo/error.hpp>
 
-#include "collectives/recovery/stance.hpp"
+#include "collectives/recovery/write_offs.hpp"
 #include "runtime/os/clock.hpp"
 
+#include <bit>
 #include <map>
 #include <set>
 #include <utility>
@@ -23,7 +24,9 @@ namespace rondo::detail {
 class agreement {
  public:
   /// How long a rank gets for each answer once the deadline has passed. News takes longer to cross a large job.
-  static constexpr std::chrono::milliseconds term_for(int size) { return std::chrono::seconds(1 + (size / 128)); }
+  static constexpr std::chrono::milliseconds term_for(int size) {
+    return std::chrono::milliseconds(1000 + (500 * std::bit_width(static_cast<unsigned>(size / 128))));
+  }
   /// It is over this long after the deadline, at the latest.
   static constexpr std::chrono::milliseconds longest_overtime(int size) { return 10 * term_for(size); }
 
@@ -38,19 +41,25 @@ class agreement {
     std::uint64_t fresh_group = 0;
     /// When absent ranks are left out. The earliest of all ranks' counts.
     time_point deadline = never;
-    /// When absent ranks are written off, if `cause` blames them as dead. With `never`, no rank is written off.
-    time_point write_off_at = never;
+    /// Empty if the caller gave the deadline. Otherwise time for which this rank is stopped does not count, and a rank
+    /// is not waited for once its host has been silent, or `cause` has blamed it as dead, for this long.
+    std::optional<clock::duration> longest_silence;
     rondo::quorum quorum = quorum::survivors;
   };
 
   agreement(setup given, time_point now);
+  agreement(const agreement&) = delete;
+  agreement& operator=(const agreement&) = delete;
+  ~agreement() = default;
 
   /// Throws `protocol_error` for a stance that no rank of this communicator could have.
   void hear(stance theirs, time_point now);
   /// `rank` has refused a connection, so it will never take part again.
   void bury(int rank);
-  /// The host of `rank` has been silent for `RONDO_UNREACHABLE_TIMEOUT`.
-  void note_silence(int rank);
+  /// The host of `rank` has been silent for `longest_silence`.
+  void note_silence(int rank, time_point now);
+  /// Whether the kernel of that contact holds a connection from this rank.
+  void note_contact(int rank, bool is_held);
   void advance(time_point now);
   time_point alarm() const noexcept { return alarm_; }
 
@@ -73,7 +82,9 @@ class agreement {
   };
   using voters = std::vector<const vote*>;
 
-  void write_off(int rank);
+  void discount_stop(time_point now);
+  void review_write_offs(time_point now);
+  bool is_written_off(int rank) const { return rank != own_.rank && written_off_.contains(rank); }
   void promise(ballot latest, time_point now);
   void accept();
   void note_own_vote();
@@ -81,8 +92,8 @@ class agreement {
 
   void follow(time_point now);
   void lead(time_point now);
-  bool is_roll_complete() const;
-  bool has_answers(ballot vote::* answer, time_point now);
+  bool is_roll_complete(time_point now);
+  bool collect_answers(ballot vote::* answer, time_point now);
   void propose();
 
   int current_leader() const;
@@ -102,7 +113,8 @@ class agreement {
   std::map<int, known_vote> votes_;
   known_vote& own_;
   std::set<int> dead_;
-  std::set<int> written_off_;
+  write_offs written_off_;
+  std::set<int> held_;
   ballot proposed_;
   succession value_;
   bool is_decided_ = false;
@@ -117,7 +129,8 @@ class agreement {
 
   time_point began_;
   time_point deadline_;
-  time_point write_off_at_;
+  std::optional<clock::duration> longest_silence_;
+  time_point last_write_off_;
   time_point alarm_ = never;
   time_point leader_since_;
   /// When the promised ballot entered its present phase.

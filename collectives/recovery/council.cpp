@@ -9,6 +9,10 @@
 namespace rondo::detail {
 namespace {
 
+// In a large job, passing each vote on by itself would take far more messages than waiting for the next few.
+constexpr std::chrono::microseconds pause_for_each_rank{100};
+constexpr std::chrono::microseconds longest_pause_in_telling{50'000};
+
 using framed_stance = std::shared_ptr<const std::vector<std::byte>>;
 
 framed_stance frame_of(const stance& told) {
@@ -81,7 +85,6 @@ class council : public std::enable_shared_from_this<council> {
     const time_point now = clock::now();
     state_.advance(now);
     follow_contacts();
-    // In a large job, passing each vote on by itself would take far more messages than waiting for the next few.
     if (now < next_telling_ && !state_.is_over()) return std::min(state_.alarm(), next_telling_);
     std::erase_if(lines_, [](const std::weak_ptr<line>& each) { return each.expired(); });
     std::map<std::uint64_t, framed_stance> frames;
@@ -91,7 +94,7 @@ class council : public std::enable_shared_from_this<council> {
       framed_stance& frame = frames[to->told];
       if (!frame) frame = frame_of(state_.current(now, to->told));
       tell(to, frame);
-      next_telling_ = now + (std::chrono::microseconds(std::min(job_->size(), 512)) * 100);
+      next_telling_ = now + std::min(pause_for_each_rank * job_->size(), longest_pause_in_telling);
     }
     return state_.alarm();
   }
@@ -134,25 +137,33 @@ class council : public std::enable_shared_from_this<council> {
 
   static asio::awaitable<void> stay_in_touch(std::shared_ptr<council> self, int peer) {
     constexpr clock::duration longest_pause = std::chrono::milliseconds(100);
-    clock::duration patience = self->limits_.give_up;
+    const clock::duration longest_silence = longest_silence_in_council(self->board_->settings(), *self->job_);
+    clock::duration patience = longest_silence;
     for (clock::duration pause = std::chrono::microseconds(100); !self->is_adjourned_;
          pause = std::min(2 * pause, longest_pause)) {
       bool has_connected = false;
       try {
         socket connection = co_await self->dial(peer, patience);
         has_connected = true;
+        self->note_held(peer);
         co_await converse(self, std::move(connection));
       } catch (const error& trouble) {
         self->board_->log().debug("recovery: rank {}: {}", peer, trouble.what());
         const bool is_silent = trouble.code() == errc::unreachable;
         if (trouble.code() == errc::connection_refused) self->state_.bury(peer);
-        if (is_silent && !has_connected) self->state_.note_silence(peer);
-        // A connection ends only after some silence.
-        patience = self->limits_.give_up - (is_silent ? self->limits_.stuck : clock::duration::zero());
+        if (is_silent && !has_connected) self->state_.note_silence(peer, clock::now());
+        // The silence for which the kernel has ended a connection counts too.
+        patience = longest_silence - (is_silent ? self->limits_.stuck : clock::duration::zero());
       }
+      self->state_.note_contact(peer, false);
       self->changed_.notify();
       co_await sleep_until(clock::now() + pause);
     }
+  }
+
+  void note_held(int peer) {
+    state_.note_contact(peer, true);
+    changed_.notify();
   }
 
   // A Unix socket also refuses when its backlog is full, so only TCP's refusal counts. On this host one address is as
@@ -160,9 +171,11 @@ class council : public std::enable_shared_from_this<council> {
   asio::awaitable<socket> dial(int peer, clock::duration patience) {
     member callee = job_->members[peer];
     if (callee.host_key != board_->self().host_key) {
-      answered_call call = co_await reach(board_, callee, group(), socket_type::bootstrap, limits_, patience);
+      const std::function<void()> on_busy = [this, peer] { note_held(peer); };
+      answered_call call = co_await reach(board_, callee, group(), socket_type::bootstrap, limits_, patience, on_busy);
       co_return std::move(call.connection);
     }
+    state_.note_contact(peer, true);  // This host is not silent.
     try {
       co_return co_await board_->dial(callee, group(), socket_type::proxy);
     } catch (const error& trouble) {
@@ -203,6 +216,11 @@ class council : public std::enable_shared_from_this<council> {
 };
 
 }  // namespace
+
+clock::duration longest_silence_in_council(const options& settings, const roster& job) {
+  const outage_limits limits(settings.unreachable_timeout, job.network);
+  return limits.give_up - std::min<clock::duration>(agreement::term_for(job.size()), limits.stuck);
+}
 
 asio::awaitable<succession> hold_council(std::shared_ptr<switchboard> board, std::shared_ptr<const roster> job,
                                          agreement::setup given) {

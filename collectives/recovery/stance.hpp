@@ -45,6 +45,12 @@ struct vote {
   }
 };
 
+/// What has been said of a rank's host. It counts as silent while the count is odd, and the highest count stands.
+struct silence_count {
+  std::int32_t rank = 0;
+  std::uint32_t count = 0;
+};
+
 /// What a rank knows in an agreement, and the only message. Knowledge only grows, so these may be repeated or
 /// reordered.
 struct stance {
@@ -53,8 +59,7 @@ struct stance {
   std::uint64_t patience_ms = 0;
   /// The ranks that are proven dead.
   std::vector<std::int32_t> dead;
-  /// The ranks that may be alive, but have been silent for too long to be waited for.
-  std::vector<std::int32_t> written_off;
+  std::vector<silence_count> silences;
   ballot promised;
   /// The latest ballot in which any rank has accepted a value, and that value.
   ballot proposed;
@@ -64,7 +69,7 @@ struct stance {
   std::vector<vote> votes;
 
   static void fields(auto& self, auto& wire) {
-    wire(self.rank, self.patience_ms, self.dead, self.written_off, self.promised, self.proposed, self.value,
+    wire(self.rank, self.patience_ms, self.dead, self.silences, self.promised, self.proposed, self.value,
          self.is_decided, self.votes);
   }
 };

@@ -74,9 +74,7 @@ asio::awaitable<communicator> find_successor(std::unique_ptr<handover> from, std
   agreement::setup given{old.rank(), old.job()->size(), old.first_incomplete(), old.fault(), {}, random_id()};
   for (const auto& each : from->guests) given.applicants.push_back(each->identity);
   given.deadline = deadline.value_or(later_by(clock::now(), default_patience(board->settings(), given.cause)));
-  if (!deadline)
-    given.write_off_at =
-        clock::now() + outage_limits(board->settings().unreachable_timeout, old.job()->network).give_up;
+  if (!deadline) given.longest_silence = longest_silence_in_council(board->settings(), *old.job());
   given.quorum = board->settings().quorum;
   const succession agreed = co_await hold_council(board, old.job(), given);
 

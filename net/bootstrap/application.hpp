@@ -20,12 +20,12 @@ struct application {
   member applicant;
   /// What it was told of the network. A newcomer's is ignored.
   std::optional<network_model> network;
-  /// As `switchboard::confinement`.
-  std::string confinement;
+  /// As `switchboard::why_loopback_only`.
+  std::string why_loopback_only;
 
   static void fields(auto& self, auto& wire) {
     wire(self.rank, self.size, self.terms, self.patience_ms, self.process, self.applicant, self.network,
-         self.confinement);
+         self.why_loopback_only);
   }
 };
 

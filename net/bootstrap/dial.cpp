@@ -2,6 +2,7 @@
 
 #include "net/address/offer.hpp"
 #include "net/socket/system_calls.hpp"
+#include "net/socket/tcp_status.hpp"
 #include "runtime/async/task_group.hpp"
 #include "runtime/errors/raise.hpp"
 
@@ -65,10 +66,13 @@ struct dial_race {
       if (!connection) continue;
       if (peer_address_of(connection->native_handle()).empty()) {
         connection->close();
-      } else {
-        keep_alive(connection->native_handle(), check.longest_silence);
-        check.has_answered = true;
+        continue;
       }
+      keep_alive(connection->native_handle(), check.longest_silence);
+      // The SYN counts as one byte. Some firewalls answer that, and drop the rest.
+      if (tcp_status::of(connection->native_handle()).bytes_acknowledged <= 1) continue;
+      check.has_answered = true;
+      if (check.on_answer) check.on_answer();
     }
     return never;
   }
@@ -141,6 +145,8 @@ asio::awaitable<answered_call> dial_any(std::vector<route> routes, socket_option
                                         time_point deadline, host_check* check) {
   const asio::any_io_executor strand = co_await asio::this_coro::executor;
   const auto race = std::make_shared<dial_race>(strand, routes);
+  // A socket's own retry would escape the check.
+  if (check != nullptr) settings.timed_out_retries = 0;
   scoped_task_group attempts(strand);
   for (std::size_t started = 0; !race->is_over() && clock::now() < deadline;) {
     const std::size_t lost = race->losers.size();

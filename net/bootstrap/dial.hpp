@@ -21,8 +21,9 @@ struct host_check {
   /// A route fails if its host does not answer this soon, or later falls silent for this long.
   clock::duration answer_within;
   clock::duration longest_silence;
-  /// Set by the dial, if a host had taken a connection by then.
+  /// Set by the dial, and told to `on_answer`, if by then a host's kernel had taken a connection and its first bytes.
   bool has_answered = false;
+  std::function<void()> on_answer;
 };
 
 /// Tries the routes in order, each a moment after the last or as soon as that has failed, and keeps the first that

@@ -21,6 +21,11 @@ std::optional<failure> lobby::objection_to(const application& form) const {
     return make_failure(errc::mismatch, "the newcomer ({}) has {}, but the job has {}", form.applicant.host, form.terms,
                         terms_);
   }
+  const std::string& why = why_loopback_only_.empty() ? form.why_loopback_only : why_loopback_only_;
+  if (form.applicant.host_key != host_key_ && !why.empty()) {
+    return make_failure(errc::no_such_interface, "other hosts cannot reach the {}: {}",
+                        why_loopback_only_.empty() ? "newcomer" : "job", why);
+  }
   if (guests_.size() < capacity) return std::nullopt;
   return make_failure(errc::limit_reached, "no more than {} newcomers may wait at one rank", capacity);
 }

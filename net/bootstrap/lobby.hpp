@@ -34,6 +34,12 @@ class lobby {
 
   explicit lobby(const options& settings) : terms_(terms_of(settings)) {}
 
+  /// Tells it this rank's `member::host_key`, and its `switchboard::why_loopback_only`.
+  void set_host(std::uint64_t key, std::string why_loopback_only) {
+    host_key_ = key;
+    why_loopback_only_ = std::move(why_loopback_only);
+  }
+
   /// Keeps `caller` here until it hangs up or is taken, unless its settings differ from the job's.
   static asio::awaitable<void> receive(std::shared_ptr<lobby> self, socket caller);
 
@@ -45,6 +51,8 @@ class lobby {
   std::optional<failure> objection_to(const application& form) const;
 
   std::string terms_;
+  std::uint64_t host_key_ = 0;
+  std::string why_loopback_only_;
   std::vector<std::weak_ptr<guest>> guests_;
   std::atomic<int> size_ = 0;
 };

@@ -24,7 +24,7 @@ application application_of(const switchboard& board, time_point deadline) {
   const auto patience = std::chrono::ceil<std::chrono::milliseconds>(std::max(deadline - clock::now(), 0ns));
   const options& settings = board.settings();
   return {settings.rank, settings.size, terms_of(settings), static_cast<std::uint64_t>(patience.count()),
-          ::getpid(),    board.self(),  settings.network,   board.confinement()};
+          ::getpid(),    board.self(),  settings.network,   board.why_loopback_only()};
 }
 
 // One try. Connections that are refused are retried until `give_up`, so that one silent address holds up no other.
@@ -170,7 +170,8 @@ asio::awaitable<met_job> rendezvous(asio::any_io_executor executor, options sett
   scoped_task_group lookout(strand);
   lookout.spawn(watch_for_rival(board, root));
   met.job = co_await admit_ranks(board, application_of(*board, deadline), deadline);
-  if (!board->confinement().empty()) board->log().warn("{}; on one host, none is needed", board->confinement());
+  if (!board->why_loopback_only().empty())
+    board->log().warn("{}; on one host, none is needed", board->why_loopback_only());
   co_return met;
 }
 
@@ -183,7 +184,6 @@ asio::awaitable<admitted_rank> seek_admission(asio::any_io_executor executor, op
     auto board = std::make_shared<switchboard>(executor, strand, settings);
     const address only = members.loopback.empty() ? address() : address::loopback(members.loopback.family());
     co_await listen_when_free(board, only, settings.port);
-    if (!board->confinement().empty()) throw error(errc::no_such_interface, board->confinement());
     try {
       // This may be the port of the rank that it replaces, whose death shows only if someone else answers there.
       const open_line line(board);

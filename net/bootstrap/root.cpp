@@ -67,7 +67,7 @@ class join_server {
         co_await changed_.wait(deadline());
       }
     }
-    if (!refusal_) refusal_ = confined_rank();
+    if (!refusal_) refusal_ = unreachable_rank();
     is_over_ = true;
     join_reply result{refusal_, {random_id(), {}}};
     std::vector<std::shared_ptr<socket>> lines;
@@ -147,16 +147,16 @@ class join_server {
   }
 
   // A rank that can offer only loopback is no trouble until the job turns out to span hosts.
-  std::optional<failure> confined_rank() const {
+  std::optional<failure> unreachable_rank() const {
     const auto is_elsewhere = [&](const auto& each) {
       return each.second.form.applicant.host_key != applicants_.at(0).form.applicant.host_key;
     };
     if (std::ranges::none_of(applicants_, is_elsewhere)) return std::nullopt;
     for (const auto& [rank, each] : applicants_) {
-      if (each.form.confinement.empty()) continue;
+      if (each.form.why_loopback_only.empty()) continue;
       const std::string& host = each.form.applicant.host;
       return failure{errc::no_such_interface,
-                     fmt::format("other hosts cannot reach rank {} ({}): {}", rank, host, each.form.confinement),
+                     fmt::format("other hosts cannot reach rank {} ({}): {}", rank, host, each.form.why_loopback_only),
                      {{rank, host}}};
     }
     return std::nullopt;

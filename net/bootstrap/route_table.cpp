@@ -54,7 +54,7 @@ std::vector<route> route_table::cards_to(const member& callee, const route& know
 }
 
 void route_table::note_success(std::uint64_t callee, const route& way) {
-  // A rank that has only been called takes the way back for the usual one.
+  // If the callee called first, the way back to it is the usual one, even if this rank's first dial went elsewhere.
   const std::vector<route> before = std::exchange(known_[callee], {way});
   usual_.try_emplace(callee, before.empty() || before.front().target == way.target ? way : before.front());
 }

@@ -54,6 +54,7 @@ void switchboard::listen(const address& only, port_range ports, std::uint16_t ro
   listen_on_any_of(only.empty() ? address::any(settings_.socket_family) : only, ports, roots_port);
   only_ = only;
   self_.addresses = offer({});
+  lobby_->set_host(self_.host_key, why_loopback_only_);
   local_listener_ = socket(strand_, options_for(socket_type::proxy));
   local_listener_.listen(address::local(self_.local_name()));
   log_.debug("listening at {}", network_listener_.local_address().to_string());
@@ -103,7 +104,7 @@ std::vector<std::string> switchboard::offer(std::span<const address> root) {
     }
   } catch (const error& trouble) {
     if (trouble.code() != errc::no_such_interface) throw;
-    confinement_ = trouble.what();
+    why_loopback_only_ = trouble.what();
     offered = {address::loopback(settings_.socket_family).with_port(port).to_string()};
   }
   return offered;

@@ -23,7 +23,7 @@ class switchboard : public std::enable_shared_from_this<switchboard> {
   /// The group of callers who want to measure the path here. It is the last with a fixed number.
   static constexpr std::uint64_t probe_group = 2;
 
-  /// How many of the groups that have ended are remembered: those that were disconnected, and those that concluded.
+  /// How many of the groups that have ended are remembered, after `disconnect` and after `conclude`.
   static constexpr std::size_t most_ended = 1024;
   static constexpr std::size_t most_concluded = 64;
 
@@ -37,7 +37,7 @@ class switchboard : public std::enable_shared_from_this<switchboard> {
   /// Puts the addresses that lead to `root` first among those that this rank offers.
   void offer_towards(const address& root);
   /// Why this rank offers only loopback, and so can be in no job with another host. Empty if nothing is wrong.
-  const std::string& confinement() const noexcept { return confinement_; }
+  const std::string& why_loopback_only() const noexcept { return why_loopback_only_; }
 
   const asio::any_io_executor& executor() const noexcept { return executor_; }
   const asio::any_io_executor& strand() const noexcept { return strand_; }
@@ -93,7 +93,7 @@ class switchboard : public std::enable_shared_from_this<switchboard> {
   logger log_;
   member self_;
   address only_;
-  std::string confinement_;
+  std::string why_loopback_only_;
   socket network_listener_;
   socket local_listener_;
   task_group tasks_;

@@ -97,7 +97,8 @@ link_factory::opening ib_factory::call(ib_port port, socket connection) const {
     trouble = caught.failure();
   }
   co_await tell_outcome(connection, trouble);
-  co_return std::make_unique<ib_link>(std::move(end), take_stream(std::move(connection)).release(), registered_, log_);
+  co_return std::make_unique<ib_link>(std::move(end), take_stream(std::move(connection)).take_descriptor(), registered_,
+                                      log_);
 }
 
 link_factory::opening ib_factory::answer(socket caller) {
@@ -111,7 +112,8 @@ link_factory::opening ib_factory::answer(socket caller) {
   co_await tell_outcome(caller, trouble);
   co_await send_message(caller, end->card());
   co_await hear_outcome(caller);
-  co_return std::make_unique<ib_link>(std::move(end), take_stream(std::move(caller)).release(), registered_, log_);
+  co_return std::make_unique<ib_link>(std::move(end), take_stream(std::move(caller)).take_descriptor(), registered_,
+                                      log_);
 }
 
 }  // namespace rondo::detail

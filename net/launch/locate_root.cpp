@@ -8,40 +8,65 @@
 
 #include <boost/asio/error.hpp>
 
+#include <dlfcn.h>
+
 #include <atomic>
 
 namespace rondo::detail {
 namespace {
 
-// `srun --mpi=pmix` also works with a libpmix that only Slurm's own plug-in can find.
-bool is_slurm_without_pmix(const options& settings) try {
-  if (settings.launcher == launcher::pmix && has_launcher_variable("SLURM_STEP_NODELIST") &&
-      !has_launcher_variable("OMPI_COMM_WORLD_RANK")) {
-    pmix::library::instance();
-  }
-  return settings.launcher == launcher::slurm;
-} catch (const error&) {
-  return true;
-}
-
-asio::awaitable<job_location> ask_launcher(launcher_meeting& meeting) {
+asio::awaitable<job_location> ask_store(launcher_meeting& meeting) {
   const options& settings = meeting.settings();
   job_location location{.secret = settings.secret};
-  if (is_slurm_without_pmix(settings)) {
-    location.root = root_of_slurm_step(meeting.join_number());
-  } else if (settings.launcher == launcher::torchrun && !torchrun_agent_has_store()) {
-    location.root = root_beside_torch_master(meeting.join_number());
-  } else {
-    if (settings.rank == 0) location.reservation = unique_id::create(settings);
-    const auto share = settings.launcher == launcher::pmi    ? share_through_pmi
-                       : settings.launcher == launcher::pmix ? share_through_pmix
-                                                             : share_through_torchrun;
-    const unique_id id = co_await share(meeting, location.reservation);
-    const options shared = id.options_for(settings.rank, settings.size);
-    location.root = shared.root;
-    if (location.secret.empty()) location.secret = shared.secret;
-  }
+  if (settings.rank == 0) location.reservation = unique_id::create(settings);
+  const auto share = settings.launcher == launcher::pmi    ? share_through_pmi
+                     : settings.launcher == launcher::pmix ? share_through_pmix
+                                                           : share_through_torchrun;
+  const unique_id id = co_await share(meeting, location.reservation);
+  const options shared = id.options_for(settings.rank, settings.size);
+  location.root = shared.root;
+  if (location.secret.empty()) location.secret = shared.secret;
   co_return location;
+}
+
+// Slurm kills a whole step if a rank dies while it is connected to PMIx, and then none could recover. So only the first
+// join asks PMIx, and the later ones keep its secret.
+asio::awaitable<job_location> ask_slurms_pmix(launcher_meeting& meeting, logger log) {
+  static std::string first_secret;
+  static std::atomic<bool> has_first_secret = false;
+  const std::string& own_secret = meeting.settings().secret;
+  bool asks = meeting.join_number() == 0;
+  try {
+    if (asks) pmix::library::instance();
+  } catch (const error& trouble) {
+    log.warn("{}; rank 0 is looked for as under plain srun", trouble.what());
+    asks = false;
+  }
+  if (!asks) {
+    for (const time_point began = clock::now(); meeting.join_number() > 0 && !has_first_secret;)
+      co_await meeting.pause(began, "this process's first join to hear from PMIx");
+    has_first_secret = true;
+    co_return job_location{root_of_slurm_step(meeting.join_number()), own_secret.empty() ? first_secret : own_secret};
+  }
+  job_location location = co_await ask_store(meeting);
+  // An MPI library that has yet to start could not connect again.
+  if (::dlsym(RTLD_DEFAULT, "MPI_Init") == nullptr) pmix::library::instance().disconnect();
+  first_secret = location.secret;
+  has_first_secret = true;
+  co_return location;
+}
+
+asio::awaitable<job_location> ask_launcher(launcher_meeting& meeting, logger log) {
+  const options& settings = meeting.settings();
+  if (settings.launcher == launcher::slurm)
+    co_return job_location{root_of_slurm_step(meeting.join_number()), settings.secret};
+  if (settings.launcher == launcher::torchrun && !torchrun_agent_has_store())
+    co_return job_location{root_beside_torch_master(meeting.join_number()), settings.secret};
+  if (settings.launcher == launcher::pmix && has_launcher_variable("PMIX_NAMESPACE") &&
+      launcher_variable("PMIX_NAMESPACE").starts_with("slurm.pmix")) {
+    co_return co_await ask_slurms_pmix(meeting, log);
+  }
+  co_return co_await ask_store(meeting);
 }
 
 }  // namespace
@@ -55,7 +80,7 @@ asio::awaitable<job_location> locate_root(options settings, time_point deadline,
   static std::atomic<unsigned> joins = 0;
   launcher_meeting meeting(settings, deadline, joins++);
   try {
-    job_location location = co_await ask_launcher(meeting);
+    job_location location = co_await ask_launcher(meeting, log);
     log.debug("the launcher says that rank 0 listens at {}", location.root);
     co_return location;
   } catch (const boost::system::system_error& thrown) {

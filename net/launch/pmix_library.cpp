@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <utility>
 
 namespace rondo::detail::pmix {
 namespace {
@@ -40,8 +41,8 @@ void find_function(void* handle, const char* name, Function*& function) {
 
 }  // namespace
 
-const library& library::instance() {
-  static const library connected;
+library& library::instance() {
+  static library connected;
   return connected;
 }
 
@@ -58,8 +59,11 @@ library::library() : owner_(::getpid()) {
   check(init(&self, nullptr, 0), "PMIx_Init");
 }
 
-library::~library() {
-  if (::getpid() == owner_) finalize_(nullptr, 0);  // A forked child lacks the thread that this waits for.
+library::~library() { disconnect(); }
+
+void library::disconnect() noexcept {
+  // A forked child lacks the thread that this waits for.
+  if (::getpid() == std::exchange(owner_, 0)) finalize_(nullptr, 0);
 }
 
 void library::check(status result, const char* call) const {

@@ -35,16 +35,18 @@ struct info {
   value content;
 };
 
-/// libpmix, loaded and connected to the launcher until the process exits: a rank that disconnected between two joins
+/// libpmix, loaded and connected to the launcher until `disconnect` or exit: a rank that disconnected between two joins
 /// would be left out of a faster rank's fence. An MPI library in the same process shares the connection.
 class library {
  public:
   /// Throws `launcher_failed`.
-  static const library& instance();
+  static library& instance();
 
   library(const library&) = delete;
   library& operator=(const library&) = delete;
 
+  /// For good: the other functions must not be called afterwards.
+  void disconnect() noexcept;
   /// Throws `launcher_failed` unless `result` is a success.
   void check(status result, const char* call) const;
 
@@ -60,6 +62,7 @@ class library {
 
   const char* (*error_string_)(status) = nullptr;
   status (*finalize_)(const info*, std::size_t) = nullptr;
+  /// The process that is connected, or 0.
   int owner_;
 };
 

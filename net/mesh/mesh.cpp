@@ -125,7 +125,10 @@ asio::awaitable<void> mesh::dial_by(link_id id, link_factory& way, link_request 
   stage& reached = state_of(id).stage;
   time_point give_up = never;
   for (clock::duration pause = std::chrono::milliseconds(1);; pause = std::min(2 * pause, limits_.dial / 4)) {
-    socket connection = co_await call(id.peer, prepared.over, std::min(patience, give_up - clock::now()));
+    const time_point began = clock::now();
+    socket connection = co_await call(id.peer, prepared.over, std::min(patience, give_up - began));
+    // Only connections that fail in quick succession add up.
+    if (clock::now() - began > limits_.stuck) give_up = never;
     if (is_first && reached == stage::open) co_return;
     if (is_first) reached = stage::asked;
     std::optional<link_reply> reply;
@@ -143,8 +146,7 @@ asio::awaitable<void> mesh::dial_by(link_id id, link_factory& way, link_request 
     if (reply && !reply->has_ended) co_return;
     if (const std::shared_ptr<client> owner = client_; owner && reply && reply->diagnosis)
       owner->peer_failed(*reply->diagnosis);
-    if (reply)
-      raise(is_first ? errc::connection_ended : errc::connection_refused, "it answers that its communicator has ended");
+    if (reply) raise(is_first ? errc::connection_ended : errc::rank_left, "it answers that its communicator has ended");
     co_await sleep_until(clock::now() + pause);
   }
 }
@@ -246,8 +248,10 @@ void mesh::hand_over(link_id id, std::unique_ptr<link> opened, const link_reques
   if (!owner) return;
   std::optional<std::uint32_t> generation;
   if (is_resumable(id.peer, request.kind)) generation = request.generation;
-  if (link_state& state = state_of(id);
-      request.generation == state.generation ? !state.streams : request.generation > state.generation) {
+  link_state& state = state_of(id);
+  // The client drops any other.
+  const bool is_latest = !std::exchange(state.has_opened, true) || request.generation > state.generation;
+  if (is_latest) {
     state.generation = request.generation;
     if (state.streams) state.streams->stop();
     state.streams = std::move(streams);

@@ -50,6 +50,7 @@ class mesh : public std::enable_shared_from_this<mesh> {
     explicit link_state(const asio::any_io_executor& strand) : redials(strand) {}
 
     mesh::stage stage = stage::dialling;
+    bool has_opened = false;
     /// The latest that has been opened, and that has been dialled.
     std::uint32_t generation = 0;
     std::uint32_t dialled = 0;

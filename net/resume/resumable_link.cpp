@@ -43,50 +43,50 @@ void resumable_link::turn_down(link& carrier) noexcept try {
 }
 
 // Ends a call that has found nothing to do.
-bool resumable_link::wait() {
+bool resumable_link::stall() {
   if (end_) throw error(*end_);
   is_awaited_ = true;
   return false;
 }
 
-void resumable_link::note_news() noexcept {
+void resumable_link::record_news() noexcept {
   has_news_ |= is_awaited_;
   ++steps_;
 }
 
 // Calls `use`, and returns null or false if the carrier breaks.
 template <class Use>
-auto resumable_link::on_carrier(Use use) -> decltype(use()) {
+auto resumable_link::unless_broken(Use use) -> decltype(use()) {
   try {
     return use();
   } catch (const error& trouble) {
     // Another carrier would cure neither.
     if (trouble.code() == errc::protocol_error || trouble.code() == errc::limit_reached)
       stop_reading(trouble.failure());
-    note_breakage(trouble.failure());
+    record_breakage(trouble.failure());
     return {};
   }
 }
 
 // What has arrived can still be read. It may be all that the peer, which may have closed, will ever send.
-void resumable_link::note_breakage(failure cause) {
+void resumable_link::record_breakage(failure cause) {
   if (breakage_) return;
   breakage_ = std::move(cause);
   set_input_aside();
-  note_news();
+  record_news();
   on_break_();
 }
 
 void resumable_link::stop_reading(failure why) {
   is_reading_ = false;
   end_ = std::move(why);
-  note_news();
+  record_news();
 }
 
 void resumable_link::give_up(failure why) {
   set_input_aside();
   if (!end_) end_ = std::move(why);
-  note_news();
+  record_news();
 }
 
 std::unique_ptr<link> resumable_link::resume(std::unique_ptr<link> carrier, std::uint32_t generation) {
@@ -94,10 +94,11 @@ std::unique_ptr<link> resumable_link::resume(std::unique_ptr<link> carrier, std:
   std::swap(carrier_, carrier);
   generation_ = generation;
   breakage_.reset();
-  on_carrier_.clear();
+  in_flight_.clear();
+  delivered_ = 0;
   owes_resume_ = awaits_resume_ = true;
   is_drained_ = has_said_goodbye_ = is_receiving_ = false;
-  note_news();
+  record_news();
   return carrier;
 }
 
@@ -109,8 +110,8 @@ bool resumable_link::try_send(const label& head, std::span<const std::byte> payl
   }
   catch_up();
   has_refused_send_ = is_over() || !is_caught_up() || kept_.weight() >= window_ ||
-                      !on_carrier([&] { return hand_over(head, payload); });
-  if (has_refused_send_) return wait();
+                      !unless_broken([&] { return hand_over(head, payload); });
+  if (has_refused_send_) return stall();
   // Only now, so that the peer need not wait for the copy.
   kept_.push(kept_.copy_of(head, payload));
   ++handed_;
@@ -119,9 +120,9 @@ bool resumable_link::try_send(const label& head, std::span<const std::byte> payl
 }
 
 bool resumable_link::hand_over(const label& head, std::span<const std::byte> payload) {
-  if (on_carrier_.full()) on_carrier_.set_capacity((2 * on_carrier_.capacity()) + 4);
+  if (in_flight_.full()) in_flight_.set_capacity((2 * in_flight_.capacity()) + 4);
   if (!carrier_->try_send(head, payload, lending::forbidden)) return false;
-  on_carrier_.push_back(handed_);
+  in_flight_.push_back(handed_);
   return true;
 }
 
@@ -133,25 +134,25 @@ bool resumable_link::tell(note::purpose kind) {
 }
 
 void resumable_link::retire_sends() {
-  if (on_carrier_.empty()) return;
+  if (in_flight_.empty()) return;
   const std::size_t unfinished = carrier_->unfinished_sends();
-  if (unfinished >= on_carrier_.size()) return;
-  on_carrier_.erase_begin(on_carrier_.size() - unfinished);
+  if (unfinished >= in_flight_.size()) return;
+  in_flight_.erase_begin(in_flight_.size() - unfinished);
   // Until the peer has said where to resume, `handed_` counts what went to an earlier carrier.
-  if (!awaits_resume_) completed_ = std::max(completed_, on_carrier_.empty() ? handed_ : on_carrier_.front());
-  note_news();
+  if (!awaits_resume_) completed_ = std::max(completed_, in_flight_.empty() ? handed_ : in_flight_.front());
+  record_news();
 }
 
 std::size_t resumable_link::unfinished_sends() {
   if (completed_ < accepted()) work();
-  if (completed_ < accepted()) wait();
+  if (completed_ < accepted()) stall();
   return accepted() - completed_;
 }
 
 // Sends what is due before any new message.
 void resumable_link::catch_up() {
   if (breakage_ || is_over() || (is_caught_up() && consumed_since_note_ < batch_)) return;
-  on_carrier([&] {
+  unless_broken([&] {
     if (owes_resume_ && !tell(note::purpose::resume)) return false;
     owes_resume_ = false;
     if (awaits_resume_) next_on_carrier();
@@ -159,7 +160,7 @@ void resumable_link::catch_up() {
     for (; handed_ < accepted(); ++handed_) {
       const message_queue::message& lost = kept_[handed_ - acknowledged_];
       if (!hand_over(lost.head.label, lost.payload())) return false;
-      note_news();
+      record_news();
     }
     return consumed_since_note_ < batch_ || has_said_goodbye_ || tell(note::purpose::acknowledge);
   });
@@ -169,7 +170,7 @@ bool resumable_link::work() {
   const std::uint64_t before = steps_;
   catch_up();
   if (breakage_ || is_over()) return steps_ != before;
-  return on_carrier([&] {
+  return unless_broken([&] {
     retire_sends();
     return steps_ != before;
   });
@@ -177,7 +178,7 @@ bool resumable_link::work() {
 
 // The user looks after a send of its own that is unfinished.
 bool resumable_link::has_work() const noexcept {
-  return !is_over() && !breakage_ && (!is_caught_up() || (!on_carrier_.empty() && completed_ == accepted()));
+  return !is_over() && !breakage_ && (!is_caught_up() || (!in_flight_.empty() && completed_ == accepted()));
 }
 
 // Hears the notes that come first, and returns the envelope of the message behind them, or null.
@@ -189,7 +190,7 @@ const envelope* resumable_link::next_on_carrier() {
     if (said.end != note::mark) {
       if (awaits_resume_ || (head_ && set_aside_.empty() && head_->size != next->size))
         raise(errc::protocol_error, "the peer resumed a link at the wrong message");
-      if (!head_) note_news();
+      if (!head_) record_news();
       return next;
     }
     if (carrier_->borrow() == nullptr) return nullptr;
@@ -206,7 +207,7 @@ void resumable_link::hear(const note& said) {
       (!is_goodbye && (said.received < known_received_ || resumes != awaits_resume_))) {
     raise(errc::protocol_error, "the peer claims to have {} of {} messages", said.received, handed_);
   }
-  note_news();
+  record_news();
   completed_ = std::max(completed_, said.received);
   if (is_goodbye) return stop_reading({errc::connection_ended, "the connection ended"});
   if (said.received > known_received_ || said.received == accepted()) ++progress_;
@@ -216,16 +217,16 @@ void resumable_link::hear(const note& said) {
   if (!resumes) return;
   awaits_resume_ = false;
   handed_ = said.received;
-  for (std::uint64_t& before : on_carrier_) before = handed_;
+  for (std::uint64_t& before : in_flight_) before = handed_;
 }
 
 void resumable_link::look_for_notes() {
   sent_since_look_ = 0;
-  if (!breakage_) on_carrier([&] { return next_on_carrier(); });
+  if (!breakage_) unless_broken([&] { return next_on_carrier(); });
 }
 
 void resumable_link::set_input_aside() {
-  on_carrier([&] {
+  unless_broken([&] {
     while (const envelope* const next = is_receiving_ ? nullptr : next_on_carrier()) {
       if (set_aside_.weight() >= window_) raise(errc::protocol_error, "the peer has sent more than its window");
       const std::byte* const payload = carrier_->borrow();
@@ -233,7 +234,7 @@ void resumable_link::set_input_aside() {
       message_queue::message copy = set_aside_.copy_of(next->label, {payload, next->size});
       carrier_->release();  // Only this says that the copy is good.
       set_aside_.push(std::move(copy));
-      note_news();
+      record_news();
     }
     return true;
   });
@@ -242,15 +243,15 @@ void resumable_link::set_input_aside() {
 const envelope* resumable_link::peek() {
   if (head_) return &*head_;
   catch_up();
-  const envelope* next = set_aside_.empty() && !breakage_ ? on_carrier([&] { return next_on_carrier(); }) : nullptr;
+  const envelope* next = set_aside_.empty() && !breakage_ ? unless_broken([&] { return next_on_carrier(); }) : nullptr;
   if (!set_aside_.empty()) next = &set_aside_[0].head;
   if (next != nullptr) return &head_.emplace(*next);
-  wait();
+  stall();
   return nullptr;
 }
 
 bool resumable_link::receive(std::byte* destination) {
-  const bool is_whole = set_aside_.empty() && (!breakage_ || is_receiving_) && on_carrier([&] {
+  const bool is_whole = set_aside_.empty() && (!breakage_ || is_receiving_) && unless_broken([&] {
                           is_receiving_ = is_receiving_ || next_on_carrier() != nullptr;
                           return is_receiving_ && carrier_->receive(destination);
                         });
@@ -260,7 +261,7 @@ bool resumable_link::receive(std::byte* destination) {
     if (breakage_) set_input_aside();
     return true;
   }
-  if (set_aside_.empty()) return wait();
+  if (set_aside_.empty()) return stall();
   std::ranges::copy(set_aside_[0].payload(), destination);
   release();
   return true;
@@ -268,11 +269,11 @@ bool resumable_link::receive(std::byte* destination) {
 
 const std::byte* resumable_link::borrow() {
   if (set_aside_.empty() && !breakage_) {
-    const std::byte* const lent = on_carrier([&] { return next_on_carrier() ? carrier_->borrow() : nullptr; });
+    const std::byte* const lent = unless_broken([&] { return next_on_carrier() ? carrier_->borrow() : nullptr; });
     if (lent != nullptr) return lent;
   }
   if (!set_aside_.empty()) return set_aside_[0].storage.data();
-  wait();
+  stall();
   return nullptr;
 }
 
@@ -296,9 +297,14 @@ wakeup resumable_link::prepare_sleep() {
   return wanted;
 }
 
+void resumable_link::check_delivery() {
+  if (is_caught_up() && owes_messages() && carrier_->is_delivered()) delivered_ = handed_;
+}
+
 bool resumable_link::is_delivered() {
   if (is_over() || is_drained_) return true;
-  return !has_refused_send_ && is_caught_up() && (known_received_ == accepted() || carrier_->is_delivered());
+  check_delivery();
+  return !has_refused_send_ && is_caught_up() && !owes_messages();
 }
 
 bool resumable_link::drain() {
@@ -310,17 +316,18 @@ bool resumable_link::drain() {
   }
   is_drained_ = is_delivered();
   if (is_drained_ && !breakage_ && !has_said_goodbye_)
-    has_said_goodbye_ = on_carrier([&] { return tell(note::purpose::goodbye); });
+    has_said_goodbye_ = unless_broken([&] { return tell(note::purpose::goodbye); });
   return is_drained_;
 }
 
 link_health resumable_link::check_health(time_point now, clock::duration probe_after) {
   // A sender that has fallen idle has yet to read the last acknowledgements.
   if (kept_.weight() >= batch_) look_for_notes();
+  check_delivery();  // Before the carrier sends a probe, which would hide it.
   const link_health health = carrier_->check_health(now, probe_after);
   if (health.end == link_health::ending::none && !breakage_) return health;
   set_input_aside();
-  note_breakage({errc::connection_ended, "the connection ended"});
+  record_breakage({errc::connection_ended, "the connection ended"});
   return health;
 }
 

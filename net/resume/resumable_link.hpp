@@ -38,8 +38,8 @@ class resumable_link final : public link {
     std::function<void()> on_break;
   };
 
-  /// Each carrier has a generation, which is the same at both ends, and 0 for a link's first. This end may have missed
-  /// that one.
+  /// Each carrier has a generation, which is the same at both ends, and 0 for a link's first. If that one broke while
+  /// it was being opened, one end begins with a later one.
   resumable_link(std::unique_ptr<link> carrier, std::uint32_t generation, setup given);
   ~resumable_link() override;
   /// Answers a peer that wants to resume a link which this end has closed.
@@ -62,6 +62,8 @@ class resumable_link final : public link {
 
   link& carrier() noexcept { return *carrier_; }
   std::uint32_t generation() const noexcept { return generation_; }
+  /// Takes all that has arrived off the carrier.
+  void set_input_aside();
   /// Goes on over a carrier of a later generation, and returns the old one.
   std::unique_ptr<link> resume(std::unique_ptr<link> carrier, std::uint32_t generation);
   /// From now on, a call that needs more from the peer than has arrived throws `why`.
@@ -74,29 +76,31 @@ class resumable_link final : public link {
   const std::optional<failure>& breakage() const noexcept { return breakage_; }
   /// The peer has said goodbye, or has been given up.
   bool is_over() const noexcept { return end_.has_value(); }
+  /// Whether the peer's host may lack a message that was accepted.
+  bool owes_messages() const noexcept { return std::max(known_received_, delivered_) < accepted(); }
   /// Changes whenever the peer shows that it has got further, or that it has everything.
   std::uint64_t progress() const noexcept { return progress_; }
 
  private:
   std::uint64_t accepted() const noexcept { return acknowledged_ + kept_.size(); }
   bool is_caught_up() const noexcept { return !breakage_ && !owes_resume_ && !awaits_resume_ && handed_ == accepted(); }
-  bool wait();
-  void note_news() noexcept;
+  bool stall();
+  void record_news() noexcept;
 
   template <class Use>
-  auto on_carrier(Use use) -> decltype(use());
-  void note_breakage(failure cause);
+  auto unless_broken(Use use) -> decltype(use());
+  void record_breakage(failure cause);
   void stop_reading(failure why);
 
   bool hand_over(const label& head, std::span<const std::byte> payload);
   bool tell(note::purpose kind);
   void retire_sends();
+  void check_delivery();
   void catch_up();
 
   const envelope* next_on_carrier();
   void hear(const note& said);
   void look_for_notes();
-  void set_input_aside();
   void consume();
 
   std::unique_ptr<link> carrier_;
@@ -115,12 +119,18 @@ class resumable_link final : public link {
 
   // Sending. The counts are of messages since the link began.
   message_queue kept_;
+  /// Consumed by the peer's user, and no longer kept.
   std::uint64_t acknowledged_ = 0;
+  /// Taken off a carrier by the peer, as it last said.
   std::uint64_t known_received_ = 0;
-  std::uint64_t handed_ = 0;
+  /// In the peer's kernel, when this carrier was last asked.
+  std::uint64_t delivered_ = 0;
+  /// Reported to the user as complete.
   std::uint64_t completed_ = 0;
+  /// Given to the carrier. Resuming takes this back to what the peer has received.
+  std::uint64_t handed_ = 0;
   /// For each of the carrier's unfinished sends, notes too: `handed_` before it.
-  boost::circular_buffer<std::uint64_t> on_carrier_;
+  boost::circular_buffer<std::uint64_t> in_flight_;
   std::size_t sent_since_look_ = 0;
   std::uint64_t progress_ = 0;
   /// Its user has a message that is waiting to be accepted.

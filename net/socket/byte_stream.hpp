@@ -32,7 +32,7 @@ class byte_stream {
   bool has_ended() const noexcept { return receive_problem_ == EPIPE && send_problem_ == 0; }
 
   /// Only for one that is not encrypted.
-  descriptor release() noexcept { return std::move(connection_); }
+  descriptor take_descriptor() noexcept { return std::move(connection_); }
 
  private:
   descriptor connection_;

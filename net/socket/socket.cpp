@@ -113,7 +113,8 @@ int socket::release() {
   core().with_machine([](const socket_machine& machine) {
     machine.require(!machine.settings().encrypt, "release an encrypted stream");
   });
-  return core().release().release().release();
+  detail::descriptor plain = core().release().take_descriptor();
+  return plain.release();
 }
 
 void socket::close() noexcept {

@@ -191,8 +191,9 @@ link_health stream_link::check_health(time_point now, clock::duration probe_afte
   const tcp_status before = std::exchange(last_checked_, status);
   // Probes of a closed window become ever rarer, so there only one that goes unanswered counts as silence.
   const bool is_held_back = status.bytes_unsent > 0 && status.probes_unanswered == 0;
-  // The peer's own probes may get through where large packets do not.
-  const bool has_answered = status.packets_unacknowledged > 0
+  // While data waits from one check to the next, only its acknowledgement counts: the peer's own probes may get
+  // through where large packets do not.
+  const bool has_answered = status.packets_unacknowledged > 0 && before.packets_unacknowledged > 0
                                 ? status.bytes_acknowledged != before.bytes_acknowledged
                                 : status.packets_received != before.packets_received || is_held_back;
   answered_at_ = has_answered ? now : std::min(answered_at_, now);

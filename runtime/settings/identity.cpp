@@ -39,7 +39,9 @@ std::optional<rank_claim> find_launcher_claim(const environment& source) {
   consider(launcher::pmix, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE");
   // On Cray systems, Slurm sets PMI's variables but offers no connection.
   const auto value_of = [&](std::string_view name) { return source.find(name).value_or(variable()).value; };
-  const bool is_slurms_own = inside_slurm_step(source) && value_of("PMI_RANK") == value_of("SLURM_PROCID");
+  const bool is_slurms_own =
+      inside_slurm_step(source) && value_of("PMI_RANK") == value_of("SLURM_PROCID") &&
+      (value_of("PMI_SIZE") == value_of("SLURM_STEP_NUM_TASKS") || value_of("PMI_SIZE") == value_of("SLURM_NTASKS"));
   if (source.find("PMI_FD") || !is_slurms_own) consider(launcher::pmi, "PMI_RANK", "PMI_SIZE");
   if (inside_slurm_step(source)) {
     const bool offers_pmix = value_of("PMIX_NAMESPACE").starts_with("slurm.pmix");

@@ -96,7 +96,11 @@ options read_options(const environment& source, options settings) {
   reader.read(settings.reproducible, parse_boolean, "RONDO_REPRODUCIBLE");
   reader.read(settings.socket_ifname, trimmed, "RONDO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME");
   reader.read(settings.socket_family, parse_family, "RONDO_SOCKET_FAMILY", "NCCL_SOCKET_FAMILY");
-  reader.read(settings.port, parse_port_range, "RONDO_PORT");
+  // Docker's links set this too, and without the variables by which a Service is known.
+  const bool port_is_url = own.find("RONDO_PORT").value_or(variable()).value.starts_with("tcp://");
+  reader.read(
+      settings.port, [&](const variable& port) { return port_is_url ? settings.port : parse_port_range(port); },
+      "RONDO_PORT");
   reader.read(settings.advertise, trimmed, "RONDO_ADVERTISE");
   reader.read(settings.streams, parse_streams, "RONDO_STREAMS");
   reader.read(settings.site, trimmed, "RONDO_SITE");
@@ -112,6 +116,7 @@ options read_options(const environment& source, options settings) {
   reader.read(settings.spin, parse_spin, "RONDO_SPIN");
   reader.read(settings.log_level, parse_log_level, "RONDO_LOG");
   reader.read_verbatim(settings.trace, "RONDO_TRACE");
+  if (port_is_url) logger(settings).warn("RONDO_PORT is the URL of a service, not a port, and is ignored");
   reader.warn_of_unknown_names(settings);
   return settings;
 }

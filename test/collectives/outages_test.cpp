@@ -167,6 +167,19 @@ BOOST_AUTO_TEST_CASE(a_rank_whose_address_goes_with_it_is_dead_and_is_not_waited
   });
 }
 
+BOOST_AUTO_TEST_CASE(a_close_that_cannot_deliver_what_was_sent_fails) {
+  across_hosts(2, far_options(3s), [](communicator& comm, drill& job) -> asio::awaitable<void> {
+    co_await comm.async_barrier();
+    co_await job.meet();
+    if (comm.rank() == 1) drop_packets();
+    co_await job.meet();
+    std::vector<int> data(10);
+    failure why = co_await failure_of(comm.async_broadcast(data, 0));
+    if (comm.rank() == 0) why = co_await failure_of(comm.async_close());
+    job.expect(why, errc::unreachable, {1 - comm.rank()}, {job.name(1 - comm.rank()) + " is unreachable"});
+  });
+}
+
 BOOST_AUTO_TEST_CASE(closing_waits_until_a_busy_host_has_what_was_sent) {
   across_hosts(2, far_options(), [](communicator& comm, drill& job) -> asio::awaitable<void> {
     co_await comm.async_barrier();
@@ -179,20 +192,26 @@ BOOST_AUTO_TEST_CASE(closing_waits_until_a_busy_host_has_what_was_sent) {
   });
 }
 
-BOOST_AUTO_TEST_CASE(a_large_job_recovers_within_few_descriptors_although_its_leader_is_late) {
-  const int size = is_sanitized ? 12 : 64;
+void recover_with_a_late_leader(int size, rlim_t descriptors) {
   drill job(size, test_options());
   job.run([&](communicator& comm) -> asio::awaitable<void> {
-    const rlimit few{100, 100};
+    const rlimit few{descriptors, descriptors};
     require(::setrlimit(RLIMIT_NOFILE, &few) == 0, "the limit was not set");
-    co_await job.meet();
+    co_await failure_of(comm.async_barrier());
     if (comm.rank() == 9) job.die();
-    co_await failure_of(comm.async_wait_failure());
+    const failure why = co_await failure_of(comm.async_wait_failure());
     if (comm.rank() == 0) co_await pause_for(500ms);
+    const int old_rank = comm.rank();
     comm = co_await comm.async_recover();
-    require(comm.size() == size - 1, "a living rank was lost");
+    require(comm.size() == size - 1, fmt::format("rank {} has lost a living rank", old_rank));
     co_await comm.async_barrier();
+    job.expect(why, errc::rank_died, {9}, {});
   });
+  job.print_delay(fmt::format("from a death to a barrier of the other {} ranks", size - 1));
+}
+
+BOOST_AUTO_TEST_CASE(a_large_job_recovers_within_few_descriptors_although_its_leader_is_late) {
+  recover_with_a_late_leader(is_sanitized ? 12 : 64, 100);
 }
 
 BOOST_AUTO_TEST_CASE(a_strict_majority_gives_no_credit_for_deaths) {
@@ -214,3 +233,8 @@ BOOST_AUTO_TEST_CASE(a_strict_majority_gives_no_credit_for_deaths) {
 }
 
 BOOST_AUTO_TEST_SUITE_END()
+
+// It is outside the suite, since naming a suite runs its disabled cases too.
+BOOST_AUTO_TEST_CASE(recovery_of_512_ranks, *boost::unit_test::disabled()) {
+  outages_test::recover_with_a_late_leader(512, 100);
+}

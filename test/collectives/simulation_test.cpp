@@ -306,7 +306,8 @@ class epoch {
 
 void live_through(std::uint64_t seed, tally& counts) {
   dice random(seed);
-  std::vector<condition> ranks(2 + random.below(6), condition::well);
+  // Only in a job of ten or more do votes have to be passed on.
+  std::vector<condition> ranks(random.one_in(40) ? 10 + random.below(21) : 2 + random.below(6), condition::well);
   const quorum rule = random.one_in(3) ? quorum::majority : quorum::survivors;
   for (auto troubled = 1 + random.below(2); troubled > 0 && !ranks.empty(); --troubled) {
     epoch current(random, ranks, rule);
@@ -443,6 +444,27 @@ BOOST_AUTO_TEST_CASE(only_a_rank_that_is_blamed_as_dead_or_whose_host_is_silent_
     BOOST_TEST(council.decision(0)->survivors.size() == (why == absence::late ? 3U : 2U));
     BOOST_TEST((council.ended() < 2min));
   }
+}
+
+BOOST_AUTO_TEST_CASE(a_rank_that_was_cut_off_does_not_get_a_late_one_written_off) {
+  dice random(1);
+  simulated_council council(random, 20);
+  for (int rank = 0; rank < 20; ++rank)
+    council.arrive(rank == 7 ? 20s : 0s, 10min, {rank, 20, 0, {}, {}, rank + 1U}, true);
+  council.cut(0s, 10s, 5, 7);
+  council.run();
+  BOOST_TEST(council.decision(0)->survivors.size() == 20U);
+}
+
+BOOST_AUTO_TEST_CASE(a_job_that_is_stopped_during_its_recovery_goes_on) {
+  dice random(1);
+  simulated_council council(random, 3);
+  for (int rank = 0; rank < 3; ++rank) {
+    council.arrive(rank == 2 ? 2min + 100ms : 0s, patience, {rank, 3, 0, {}, {}, rank + 1U}, true);
+    council.freeze(200ms, 2min, rank);
+  }
+  council.run();
+  BOOST_TEST((council.decision(0) && council.decision(0)->survivors.size() == 3U));
 }
 
 BOOST_AUTO_TEST_CASE(time_for_which_a_job_is_stopped_does_not_count_against_its_timeout) {

@@ -50,7 +50,7 @@ struct drill::blackboard {
     std::atomic<detail::time_point> learnt;
   };
 
-  std::array<entry, 64> ranks;
+  std::array<entry, 512> ranks;
   std::atomic<int> housed;
   std::atomic<int> arrivals;
   std::atomic<detail::time_point> struck;

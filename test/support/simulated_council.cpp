@@ -16,8 +16,9 @@ void simulated_council::arrive(duration when, duration patience, agreement::setu
   on_rank(dawn + when, rank, [this, rank, patience, given, writes_off]() mutable {
     if (ranks_[rank].is_gone) return;
     given.deadline = now_ + patience;
-    if (writes_off) given.write_off_at = now_ + longest_silence;
+    if (writes_off) given.longest_silence = longest_silence;
     ranks_[rank].must_end_by = given.deadline + agreement::longest_overtime(given.size);
+    if (const interval stop = ranks_[rank].frozen; writes_off) ranks_[rank].must_end_by += stop.until - stop.from;
     ranks_[rank].state.emplace(std::move(given), now_);
     react(rank);
   });
@@ -104,22 +105,19 @@ void simulated_council::react(int rank) {
 // A call to a rank that is not running waits in its backlog, and is made again in case that rank has died meanwhile.
 void simulated_council::dial(line ends) {
   const auto [caller, callee] = ends;
-  if (!is_sitting(caller) || !ranks_[caller].contacts.contains(callee)) return;
+  if (!is_sitting(caller) || !ranks_[caller].contacts.contains(callee)) return stop_dialling(ends);
   const auto refuse = [this, ends] {
+    stop_dialling(ends);
     if (!is_sitting(ends.first)) return;
     any_burial_ = true;
     ranks_[ends.first].state->bury(ends.second);
     react(ends.first);
   };
   const participant& other = ranks_[callee];
-  if (const auto cut = cuts_.find(std::minmax(caller, callee));
-      cut != cuts_.end() && cut->second.first_outside(now_) > now_ + longest_silence) {
-    on_rank(now_ + longest_silence, caller, [this, ends] {
-      if (!is_sitting(ends.first)) return;
-      ranks_[ends.first].state->note_silence(ends.second);
-      react(ends.first);
-    });
-  }
+  ranks_[caller].dialling.insert(ends);
+  ranks_[callee].dialling.insert(ends);
+  count_connections(callee);
+  watch_host(ends);
   if (other.is_gone || rejected_.contains(std::minmax(caller, callee))) return after_trip(callee, caller, refuse);
   if (!other.state || other.frozen.first_outside(now_) != now_) {
     const duration pause =
@@ -128,12 +126,40 @@ void simulated_council::dial(line ends) {
   }
   after_trip(caller, callee, [this, ends] {
     if (ranks_[ends.second].is_gone || !is_sitting(ends.first)) return dial(ends);
+    stop_dialling(ends);
     if (!ranks_[ends.first].contacts.contains(ends.second) || !lines_.insert(ends).second) return;
     for (const int end : {ends.first, ends.second}) {
       ranks_[end].told[ends] = 0;
-      most_connections_ = std::max(most_connections_, static_cast<int>(ranks_[end].told.size()));
+      count_connections(end);
       on_rank(now_, end, [this, end] { tell(end); });
     }
+  });
+}
+
+void simulated_council::stop_dialling(line ends) {
+  for (const int end : {ends.first, ends.second}) ranks_[end].dialling.erase(ends);
+}
+
+void simulated_council::count_connections(int rank) {
+  const participant& self = ranks_[rank];
+  if (!self.is_gone)
+    most_connections_ = std::max(most_connections_, static_cast<int>(self.told.size() + self.dialling.size()));
+}
+
+// Tells the caller what its kernel would of the callee's host, for as long as that is a contact.
+void simulated_council::watch_host(line ends) {
+  if (!watched_.insert(ends).second) return;
+  on_rank(now_ + longest_silence / 3, ends.first, [this, ends] {
+    watched_.erase(ends);
+    const auto [caller, callee] = ends;
+    if (!is_sitting(caller) || !ranks_[caller].contacts.contains(callee)) return;
+    const auto cut = cuts_.find(std::minmax(caller, callee));
+    const bool is_cut = cut != cuts_.end() && cut->second.first_outside(now_) != now_;
+    ranks_[caller].state->note_contact(callee, !is_cut);
+    if (is_cut && now_ >= std::max(cut->second.from, ranks_[caller].arrives) + longest_silence)
+      ranks_[caller].state->note_silence(callee, now_);
+    watch_host(ends);
+    react(caller);
   });
 }
 

@@ -70,6 +70,8 @@ class simulated_council {
     std::set<int> contacts;
     /// The version that it has sent on each of its connections.
     std::map<line, std::uint64_t> told;
+    /// The calls from and to it that have not been answered.
+    std::set<line> dialling;
     bool will_tell = false;
     interval frozen;
     bool is_gone = false;
@@ -82,6 +84,9 @@ class simulated_council {
   bool is_sitting(int rank) const;
   void react(int rank);
   void dial(line ends);
+  void stop_dialling(line ends);
+  void count_connections(int rank);
+  void watch_host(line ends);
   void tell(int rank);
   void hang_up(const std::function<bool(line)>& which);
   void leave(int rank, bool is_gone);
@@ -90,6 +95,7 @@ class simulated_council {
   std::vector<participant> ranks_;
   std::map<line, interval> cuts_;
   std::set<line> rejected_;
+  std::set<line> watched_;
   std::set<line> lines_;
   std::multimap<detail::time_point, std::function<void()>> agenda_;
   detail::time_point now_ = dawn;

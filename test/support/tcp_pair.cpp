@@ -10,7 +10,7 @@ namespace rondo::test {
 
 std::array<detail::descriptor, 2> tcp_pair() {
   auto [near, far] = stream_pair(false);
-  return {near.release(), far.release()};
+  return {near.take_descriptor(), far.take_descriptor()};
 }
 
 std::array<detail::byte_stream, 2> stream_pair(bool encrypts) {

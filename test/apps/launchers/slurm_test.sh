@@ -49,3 +49,22 @@ expect_job 3 srun --nodelist node1 --ntasks 1 "$ring_demo" : --nodelist node0 --
 srun --mpi pmix true || skip "the rest passed, but Slurm cannot load PMIx, for which Debian needs libpmix-dev"
 expect_job 4 srun --mpi pmix --nodes 2 --ntasks 4 "$ring_demo"
 if grep 'set RONDO_SECRET' "$scratch/output"; then exit 1; fi
+
+echo "under PMIx, the death of a rank leaves the others running"
+: > "$scratch/output"
+srun --unbuffered --mpi pmix --nodes 2 --ntasks 3 bash -c \
+  "echo \$\$ > '$scratch/rank'\$SLURM_PROCID; exec '${ring_demo%/*}/elastic_training' --until-ranks 5 --pause 5" \
+  >> "$scratch/output" 2>&1 &
+await_output() {
+  local deadline=$((SECONDS + 120))
+  until grep -q "$1" "$scratch/output"; do
+    ((SECONDS < deadline)) || { cat "$scratch/output" && exit 1; }
+    sleep 0.05
+  done
+}
+await_output 'rank 0 of 3'
+kill -KILL "$(< "$scratch/rank2")"
+await_output 'rank 0 of 2'
+# Slurm would take a moment to end the step.
+sleep 2
+kill -0 "$(< "$scratch/rank0")"

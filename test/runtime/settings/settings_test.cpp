@@ -77,7 +77,10 @@ BOOST_AUTO_TEST_CASE(what_kubernetes_says_of_a_service_is_no_setting) {
   strict.log_sink = [](log_level, std::string_view text) { BOOST_ERROR(text); };
   BOOST_TEST(parse(services + variables{{"RONDO_PORT", "tcp://10.0.0.7:80"}}, strict).root == "head:5");
   BOOST_TEST(parse(services + variables{{"RONDO_PORT", "7"}}, strict).port.first == 7);
-  check_rejected([] { parse({{"RONDO_PORT", "tcp://10.0.0.7:80"}}); }, "expected a port");
+  int warnings = 0;
+  strict.log_sink = [&](log_level, std::string_view) { ++warnings; };
+  BOOST_TEST(parse({{"RONDO_PORT", "tcp://10.0.0.7:80"}}, strict).port.first == 0);
+  BOOST_TEST(warnings == 1);
 }
 
 BOOST_AUTO_TEST_CASE(under_slurm_the_launcher_is_what_the_step_offers) {
