@@ -64,7 +64,7 @@ auto resumable_link::unless_broken(Use use) -> decltype(use()) {
     if (trouble.code() == errc::protocol_error || trouble.code() == errc::limit_reached)
       stop_reading(trouble.failure());
     record_breakage(trouble.failure());
-    return {};
+    return decltype(use())();
   }
 }
 
@@ -72,6 +72,7 @@ auto resumable_link::unless_broken(Use use) -> decltype(use()) {
 void resumable_link::record_breakage(failure cause) {
   if (breakage_) return;
   breakage_ = std::move(cause);
+  unless_broken([&] { retire_sends(); });
   set_input_aside();
   record_news();
   on_break_();
@@ -90,6 +91,7 @@ void resumable_link::give_up(failure why) {
 }
 
 std::unique_ptr<link> resumable_link::resume(std::unique_ptr<link> carrier, std::uint32_t generation) {
+  if (!breakage_) unless_broken([&] { retire_sends(); });
   carrier_->abandon();
   std::swap(carrier_, carrier);
   generation_ = generation;
@@ -154,7 +156,7 @@ void resumable_link::catch_up() {
   if (breakage_ || is_over() || (is_caught_up() && consumed_since_note_ < batch_)) return;
   unless_broken([&] {
     if (owes_resume_ && !tell(note::purpose::resume)) return false;
-    owes_resume_ = false;
+    is_resume_under_way_ |= std::exchange(owes_resume_, false);
     if (awaits_resume_) next_on_carrier();
     if (awaits_resume_) return false;
     for (; handed_ < accepted(); ++handed_) {
@@ -236,7 +238,6 @@ void resumable_link::set_input_aside() {
       set_aside_.push(std::move(copy));
       record_news();
     }
-    return true;
   });
 }
 
@@ -298,13 +299,15 @@ wakeup resumable_link::prepare_sleep() {
 }
 
 void resumable_link::check_delivery() {
-  if (is_caught_up() && owes_messages() && carrier_->is_delivered()) delivered_ = handed_;
+  if (!is_caught_up() || !(owes_messages() || is_resume_under_way_) || !carrier_->is_delivered()) return;
+  delivered_ = handed_;
+  is_resume_under_way_ = false;
 }
 
 bool resumable_link::is_delivered() {
   if (is_over() || is_drained_) return true;
   check_delivery();
-  return !has_refused_send_ && is_caught_up() && !owes_messages();
+  return !has_refused_send_ && is_caught_up() && !owes_messages() && !is_resume_under_way_;
 }
 
 bool resumable_link::drain() {

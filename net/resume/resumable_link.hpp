@@ -114,6 +114,8 @@ class resumable_link final : public link {
   bool is_reading_ = true;
   bool owes_resume_;
   bool awaits_resume_;
+  /// This end's resume note may not have arrived. The peer may need it to learn that its last sends are complete.
+  bool is_resume_under_way_ = false;
   bool is_drained_ = false;
   bool has_said_goodbye_ = false;
 

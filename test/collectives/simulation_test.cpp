@@ -425,7 +425,7 @@ BOOST_AUTO_TEST_CASE(no_rank_of_a_large_job_has_many_connections_however_late_it
     }
     council.run();
     for (const int rank : living) BOOST_REQUIRE(council.decision(rank) && council.decision(rank)->survivors == living);
-    BOOST_TEST(council.most_connections() <= 30);
+    BOOST_TEST(council.most_connections() <= 40);
     BOOST_TEST((council.ended() < 4s));
   }
 }

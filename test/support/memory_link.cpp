@@ -41,8 +41,10 @@ struct one_way {
   std::deque<queued_message> messages;
   std::size_t capacity = 1;
   bool closed = false;
+  std::size_t unfinished_at_reset = 0;
 
   void tear(dice& random) {
+    unfinished_at_reset = messages.end() - std::ranges::find(messages, false, &queued_message::complete);
     auto lost = std::ranges::find(messages, false, &queued_message::is_delivered);
     for (; lost != messages.end() && lost->complete && random.one_in(2); ++lost) lost->is_delivered = true;
     if (lost == messages.end()) return;
@@ -88,8 +90,7 @@ class memory_link final : public link {
   }
 
   std::size_t unfinished_sends() override {
-    if (wire_->is_reset) require_peer();
-    if (wire_->is_reset) return std::numeric_limits<std::size_t>::max();
+    if (wire_->is_reset) return out_.unfinished_at_reset;
     const auto first = std::ranges::find(out_.messages, false, &queued_message::complete);
     if (first != out_.messages.end()) require_peer();
     return out_.messages.end() - first;
