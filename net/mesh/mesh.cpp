@@ -99,8 +99,10 @@ asio::awaitable<void> mesh::dial_best(link_id id) {
         stage& reached = state_of(id).stage;
         if (trouble.code() == errc::cancelled || reached == stage::open) throw;
         obstacle = trouble.failure();
-        way->note_failure(id.peer, peer, *obstacle, reached == stage::asked);
-        reached = stage::dialling;
+        const bool was_asked = std::exchange(reached, stage::dialling) == stage::asked;
+        const bool does_peer_know = way->note_failure(id.peer, peer, *obstacle, was_asked);
+        // The peer takes the link for open, and would see only that it ends.
+        if (was_asked && !does_peer_know && trouble.code() == errc::limit_reached) throw;
       }
     }
     if (obstacle->code) passed_over.code = obstacle->code;

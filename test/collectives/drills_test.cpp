@@ -2,14 +2,19 @@
 
 #include "test/support/drill.hpp"
 #include "test/support/network_namespace.hpp"
+#include "test/support/skip.hpp"
 
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/test/unit_test.hpp>
 #include <fmt/core.h>
 
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <ctime>
+#include <fstream>
 #include <iostream>
 #include <thread>
 
@@ -231,6 +236,25 @@ BOOST_AUTO_TEST_CASE(a_rank_that_aborts_is_named) {
     job.strike();
     std::thread([&] { comm.abort("disk full"); }).join();
   });
+}
+
+BOOST_AUTO_TEST_CASE(a_rank_that_has_no_memory_for_a_link_is_named) {
+  if (is_sanitized) return skip("a sanitizer cannot live with a limit on address space");
+  // The higher rank makes the memory, and both map it.
+  for (const int victim : {0, 1}) {
+    options settings = test_options(transport::shm);
+    settings.transports.push_back(transport::tcp);
+    drill job(2, settings);
+    job.run([&](communicator& comm) -> asio::awaitable<void> {
+      rlim_t pages = 0;
+      std::ifstream("/proc/self/statm") >> pages;
+      const rlimit tight{(pages * ::getpagesize()) + (600 << 10), RLIM_INFINITY};
+      require(comm.rank() != victim || ::setrlimit(RLIMIT_AS, &tight) == 0, "the limit was not set");
+      co_await job.meet();
+      const failure why = co_await failure_of(comm.async_barrier());
+      job.expect(why, errc::limit_reached, {victim}, {job.name(victim), "memory"});
+    });
+  }
 }
 
 BOOST_AUTO_TEST_CASE(a_rank_that_blocks_its_io_context_is_not_dead) {
