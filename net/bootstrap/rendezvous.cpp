@@ -5,6 +5,7 @@
 #include "net/bootstrap/root.hpp"
 #include "net/bootstrap/root_address.hpp"
 #include "net/launch/locate_root.hpp"
+#include "net/launch/meeting.hpp"
 #include "runtime/errors/raise.hpp"
 #include "runtime/settings/units.hpp"
 #include "runtime/settings/validate.hpp"
@@ -17,8 +18,6 @@ namespace rondo::detail {
 namespace {
 
 using namespace std::chrono_literals;
-
-constexpr auto silence_worth_a_warning = 2500ms;
 
 application application_of(const switchboard& board, time_point deadline) {
   const auto patience = std::chrono::ceil<std::chrono::milliseconds>(std::max(deadline - clock::now(), 0ns));
@@ -56,7 +55,7 @@ asio::awaitable<join_reply> apply(std::shared_ptr<switchboard> board, root_addre
 asio::awaitable<roster> join_at_root(std::shared_ptr<switchboard> board, root_address root, time_point deadline) {
   const options& settings = board->settings();
   std::optional<join_reply> reply;
-  time_point warn_at = clock::now() + silence_worth_a_warning;
+  time_point warn_at = clock::now() + wait_worth_a_warning;
   for (clock::duration pause = 1ms, try_for = 1s; !reply; pause = std::min<clock::duration>(2 * pause, 250ms)) {
     try {
       reply = co_await apply(board, root, std::min(deadline, clock::now() + try_for), deadline);
@@ -180,6 +179,7 @@ asio::awaitable<admitted_rank> seek_admission(asio::any_io_executor executor, op
                                               std::shared_ptr<std::string> progress) {
   const asio::any_io_executor strand = co_await asio::this_coro::executor;
   const root_address members = parse_root(settings.root, settings.socket_family);
+  time_point warn_at = clock::now() + wait_worth_a_warning;
   for (clock::duration pause = 1ms;; pause = std::min<clock::duration>(2 * pause, 250ms)) {
     auto board = std::make_shared<switchboard>(executor, strand, settings);
     const address only = members.loopback.empty() ? address() : address::loopback(members.loopback.family());
@@ -189,7 +189,8 @@ asio::awaitable<admitted_rank> seek_admission(asio::any_io_executor executor, op
       const open_line line(board);
       std::vector<route> ways = co_await board->routes().routes_to(members.names);
       answered_call call = co_await dial_any(std::move(ways), board->options_for(socket_type::bootstrap), 0,
-                                             later_by(clock::now(), settings.unreachable_timeout));
+                                             std::min(warn_at, later_by(clock::now(), settings.unreachable_timeout)));
+      warn_at = never;
       board->routes().note_root(call.callee, call.way);
       board->offer_towards(call.way.target);
       *progress = fmt::format("the member at {} has the application, but the job has not called async_admit",
@@ -202,6 +203,11 @@ asio::awaitable<admitted_rank> seek_admission(asio::any_io_executor executor, op
     } catch (const error& trouble) {
       if (trouble.code() == errc::cancelled || !is_transient(trouble.code())) throw;
       *progress = trouble.what();
+    }
+    if (clock::now() >= warn_at) {
+      board->log().warn("no member answers at {} yet, and the join waits for up to {}: {}", settings.root,
+                        format_duration(settings.join_timeout), *progress);
+      warn_at = never;
     }
     board.reset();
     co_await sleep_until(clock::now() + pause);

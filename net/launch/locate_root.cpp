@@ -31,7 +31,7 @@ asio::awaitable<job_location> ask_store(launcher_meeting& meeting) {
 
 // Slurm kills a whole step if a rank dies while it is connected to PMIx, and then none could recover. So only the first
 // join asks PMIx, and the later ones keep its secret.
-asio::awaitable<job_location> ask_slurms_pmix(launcher_meeting& meeting, logger log) {
+asio::awaitable<job_location> ask_slurms_pmix(launcher_meeting& meeting) {
   static std::string first_secret;
   static std::atomic<bool> has_first_secret = false;
   const std::string& own_secret = meeting.settings().secret;
@@ -39,7 +39,7 @@ asio::awaitable<job_location> ask_slurms_pmix(launcher_meeting& meeting, logger 
   try {
     if (asks) pmix::library::instance();
   } catch (const error& trouble) {
-    log.warn("{}; rank 0 is looked for as under plain srun", trouble.what());
+    meeting.log().warn("{}; rank 0 is looked for as under plain srun", trouble.what());
     asks = false;
   }
   if (!asks) {
@@ -56,7 +56,7 @@ asio::awaitable<job_location> ask_slurms_pmix(launcher_meeting& meeting, logger 
   co_return location;
 }
 
-asio::awaitable<job_location> ask_launcher(launcher_meeting& meeting, logger log) {
+asio::awaitable<job_location> ask_launcher(launcher_meeting& meeting) {
   const options& settings = meeting.settings();
   if (settings.launcher == launcher::slurm)
     co_return job_location{root_of_slurm_step(meeting.join_number()), settings.secret};
@@ -64,7 +64,7 @@ asio::awaitable<job_location> ask_launcher(launcher_meeting& meeting, logger log
     co_return job_location{root_beside_torch_master(meeting.join_number()), settings.secret};
   if (settings.launcher == launcher::pmix && has_launcher_variable("PMIX_NAMESPACE") &&
       launcher_variable("PMIX_NAMESPACE").starts_with("slurm.pmix")) {
-    co_return co_await ask_slurms_pmix(meeting, log);
+    co_return co_await ask_slurms_pmix(meeting);
   }
   co_return co_await ask_store(meeting);
 }
@@ -78,9 +78,9 @@ asio::awaitable<job_location> locate_root(options settings, time_point deadline,
   }
 
   static std::atomic<unsigned> joins = 0;
-  launcher_meeting meeting(settings, deadline, joins++);
+  launcher_meeting meeting(settings, deadline, joins++, log);
   try {
-    job_location location = co_await ask_launcher(meeting, log);
+    job_location location = co_await ask_launcher(meeting);
     log.debug("the launcher says that rank 0 listens at {}", location.root);
     co_return location;
   } catch (const boost::system::system_error& thrown) {

@@ -26,7 +26,7 @@ namespace {
 /// A client of the store, in the protocol of PyTorch 2.2 and later. Numbers are in the host's byte order.
 class torch_store {
  public:
-  explicit torch_store(const launcher_meeting& meeting) : meeting_(meeting) {}
+  explicit torch_store(launcher_meeting& meeting) : meeting_(meeting) {}
 
   asio::awaitable<void> connect(std::string where) {
     const std::string awaited = "torchrun's store at " + where;
@@ -101,7 +101,7 @@ class torch_store {
     co_return data;
   }
 
-  const launcher_meeting& meeting_;
+  launcher_meeting& meeting_;
   descriptor stream_;
 };
 

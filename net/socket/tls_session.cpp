@@ -9,12 +9,6 @@
 #include <cstring>
 
 namespace rondo::detail {
-namespace {
-
-// RFC 8446 allows AES-GCM about three times as many.
-constexpr std::uint32_t most_records_with_one_key = 1U << 23U;
-
-}  // namespace
 
 /// What OpenSSL calls. Its own socket BIO would raise SIGPIPE.
 struct tls_session::callbacks {
@@ -86,8 +80,11 @@ struct tls_session::callbacks {
   }
 };
 
-tls_session::tls_session(int connection, bool is_client, const hmac_digest& key)
-    : connection_(connection), key_(key), tls_(::SSL_new(callbacks::context()), ::SSL_free) {
+tls_session::tls_session(int connection, bool is_client, const hmac_digest& key, std::uint32_t records_per_key)
+    : connection_(connection),
+      key_(key),
+      records_per_key_(records_per_key),
+      tls_(::SSL_new(callbacks::context()), ::SSL_free) {
   BIO* const channel = tls_ ? ::BIO_new(callbacks::socket_method()) : nullptr;
   if (channel == nullptr) raise_openssl("begin a TLS session");
   ::BIO_set_data(channel, this);
@@ -122,8 +119,7 @@ moved_bytes tls_session::send(std::span<const std::byte> data, bool more_follows
     const int result = ::SSL_write(tls_.get(), data.data() + sent, static_cast<int>(size));
     if (result <= 0) return {sent, problem_after(result)};
     sent += size;
-    if (++records_with_this_key_ % most_records_with_one_key == 0)
-      ::SSL_key_update(tls_.get(), SSL_KEY_UPDATE_NOT_REQUESTED);
+    if (++records_sent_ % records_per_key_ == 0) ::SSL_key_update(tls_.get(), SSL_KEY_UPDATE_NOT_REQUESTED);
   }
   return {sent};
 }

@@ -17,7 +17,8 @@ class tls_session {
  public:
   static constexpr int altered = EBADMSG;
 
-  tls_session(int connection, bool is_client, const hmac_digest& key);
+  /// The sending key changes after `records_per_key`. RFC 8446 allows AES-GCM about three times the default.
+  tls_session(int connection, bool is_client, const hmac_digest& key, std::uint32_t records_per_key = 1U << 23U);
   tls_session(const tls_session&) = delete;
   tls_session& operator=(const tls_session&) = delete;
   ~tls_session() = default;
@@ -40,12 +41,13 @@ class tls_session {
 
   int connection_;
   hmac_digest key_;
+  std::uint32_t records_per_key_;
   std::unique_ptr<SSL, void (*)(SSL*)> tls_;
   bool is_established_ = false;
   bool more_follows_ = false;
   /// What the socket last reported. OpenSSL is only told to try again, so a failed send leaves the input readable.
   int socket_problem_ = 0;
-  std::uint32_t records_with_this_key_ = 0;
+  std::uint64_t records_sent_ = 0;
 };
 
 }  // namespace rondo::detail

@@ -115,6 +115,18 @@ BOOST_AUTO_TEST_CASE(an_early_rank_warns_of_a_missing_root_and_leaves_its_port_f
   });
 }
 
+BOOST_AUTO_TEST_CASE(a_newcomer_warns_that_no_member_answers) {
+  in_network_namespace([] {
+    applicants job;
+    options chosen = job.settings(0, 1);
+    chosen.root = "127.0.0.1:4000";
+    const future<communicator> waiting = async_join_running(job.io.get_executor(), chosen);
+    while (job.log.empty() && !waiting.ready()) job.io.run_one();
+    BOOST_TEST(job.log.at(0).find("no member answers at 127.0.0.1:4000") != std::string::npos);
+    BOOST_TEST(!waiting.ready());
+  });
+}
+
 BOOST_AUTO_TEST_CASE(an_interface_list_that_matches_nothing_does_not_stop_one_host) {
   in_network_namespace([] {
     add_interface("eth0", "10.0.0.1/24");

@@ -150,6 +150,25 @@ BOOST_AUTO_TEST_CASE(a_path_that_loses_only_large_packets_is_named) {
   });
 }
 
+BOOST_AUTO_TEST_CASE(a_rank_that_is_killed_on_another_host_is_named_without_waiting_for_the_timeout) {
+  for (const bool encrypts : {false, true}) {
+    options settings = far_options(1h);
+    settings.encrypt = encrypts;
+    in_network_namespace([&] {
+      drill job(4, settings);
+      job.move_last_rank_away();
+      job.run([&](communicator& comm) -> asio::awaitable<void> {
+        co_await checked_sum(comm);
+        co_await job.meet();
+        if (comm.rank() == 3) job.die();
+        const failure why = co_await failure_of(comm.async_wait_failure());
+        job.expect(why, errc::rank_died, {3}, {job.name(3)});
+      });
+      job.print_delay("killed on another host");
+    });
+  }
+}
+
 BOOST_AUTO_TEST_CASE(a_rank_whose_address_goes_with_it_is_dead_and_is_not_waited_for) {
   options settings = far_options(4s);
   settings.timeout = 1h;

@@ -21,7 +21,7 @@ void set_variable(const char* name, const std::string& value) {
 template <class Share, class Serve>
 void meet_launcher(asio::io_context& io, Share share, Serve serve) {
   const options settings{.rank = 1, .size = 2};
-  launcher_meeting meeting(settings, std::chrono::steady_clock::now() + std::chrono::milliseconds(50), 0);
+  launcher_meeting meeting(settings, std::chrono::steady_clock::now() + std::chrono::milliseconds(50), 0, {});
   const std::optional<unique_id> none;
   std::future<void> met =
       asio::co_spawn(io, [&]() -> asio::awaitable<void> { co_await share(meeting, none); }, asio::use_future);

@@ -50,6 +50,10 @@ srun --mpi pmix true || skip "the rest passed, but Slurm cannot load PMIx, for w
 expect_job 4 srun --mpi pmix --nodes 2 --ntasks 4 "$ring_demo"
 if grep 'set RONDO_SECRET' "$scratch/output"; then exit 1; fi
 
+echo "under PMIx, a process joins twice"
+LAUNCHED_PLAN=jj timeout 240 srun --mpi pmix --nodes 2 --ntasks 2 "${ring_demo%/apps/*}/test/net_tests" \
+  --run_test=as_a_launched_rank --report_level=no
+
 echo "under PMIx, the death of a rank leaves the others running"
 : > "$scratch/output"
 srun --unbuffered --mpi pmix --nodes 2 --ntasks 3 bash -c \

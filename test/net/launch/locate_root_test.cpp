@@ -28,7 +28,7 @@ job_location locate(const options& settings, std::chrono::milliseconds timeout =
   asio::cancellation_signal signal;
   job_location found;
   asio::co_spawn(
-      io, detail::locate_root(settings, std::chrono::steady_clock::now() + timeout, {}),
+      io, detail::locate_root(settings, std::chrono::steady_clock::now() + timeout, detail::logger(settings)),
       asio::bind_cancellation_slot(signal.slot(), [&](const std::exception_ptr& thrown, job_location result) {
         if (thrown) std::rethrow_exception(thrown);
         found = std::move(result);
@@ -100,6 +100,23 @@ BOOST_AUTO_TEST_CASE(a_mute_launcher_yields_to_the_deadline_a_cancellation_and_a
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_long_wait_for_the_launcher_is_warned_of) {
+  in_network_namespace([] {
+    std::array<int, 2> ends{};
+    BOOST_TEST_REQUIRE(::socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0);
+    set_variables({{"PMI_FD", std::to_string(ends[0])}});
+    options settings{.rank = 1, .size = 2, .launcher = launcher::pmi};
+    settings.abort_flag.emplace();
+    std::string warning;
+    settings.log_sink = [&](log_level, std::string_view text) {
+      warning = text;
+      settings.abort_flag->set();
+    };
+    expect_error([&] { locate(settings); }, errc::aborted);
+    BOOST_TEST(warning.find("still waiting for an answer on PMI_FD") != std::string::npos, warning);
+  });
+}
+
 void launch_every_plan(const std::string& program, const std::string& flags, const std::string& library) {
   // NOLINTNEXTLINE(cert-env33-c)
   if (std::system(fmt::format("command -v {} > /dev/null", program).c_str()) != 0) {
@@ -150,11 +167,13 @@ BOOST_AUTO_TEST_CASE(as_a_launched_rank, *boost::unit_test::disabled()) {
     BOOST_TEST(!found.secret.empty());
     const socket_bench bench;
     rondo::socket end = bench.make({.secret = found.secret});
+    future<std::vector<address>> root = async_resolve(bench.io->get_executor(), found.root);
+    while (!root.ready()) bench.io->run_one();
     if (settings.rank == 0) {
-      end.listen(address::parse(found.root));
+      end.listen(root.get().front());
       end.accept();
     } else {
-      end.connect(address::parse(found.root));
+      end.connect(root.get().front());
     }
   }
 }

@@ -1,13 +1,16 @@
 #include <rondo/socket.hpp>
 
 #include "net/socket/system_calls.hpp"
+#include "net/socket/tls_session.hpp"
 #include "test/support/expect_error.hpp"
+#include "test/support/socket_bench.hpp"
 #include "test/support/tcp_pair.hpp"
 
 #include <boost/asio/io_context.hpp>
 #include <boost/test/unit_test.hpp>
 
 #include <poll.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -49,6 +52,34 @@ BOOST_AUTO_TEST_CASE(the_wire_has_no_plain_text_and_no_altered_byte_is_delivered
     while (got.count == 0 && got.problem == 0) got = receiver.receive(inbox);
     BOOST_TEST((altered < record ? got.count == 0 : inbox == plain_text));
   }
+}
+
+BOOST_AUTO_TEST_CASE(data_survives_changes_of_key_also_on_a_full_socket) {
+  const std::array ends = test::tcp_pair();
+  const int little = 4096;
+  BOOST_REQUIRE(::setsockopt(ends[0].get(), SOL_SOCKET, SO_SNDBUF, &little, sizeof little) == 0);
+  tls_session sender(ends[0].get(), true, {}, 1);
+  tls_session receiver(ends[1].get(), false, {});
+  while (!sender.is_established() || !receiver.is_established())
+    BOOST_REQUIRE((sender.shake_hands() == 0 && receiver.shake_hands() == 0));
+
+  const std::vector<std::byte> data = test::patterned_bytes(1'000'000);
+  std::vector<std::byte> inbox(data.size());
+  for (std::size_t sent = 0, received = 0; received < data.size();) {
+    moved_bytes out;
+    do {
+      out = sender.send(std::span(data).subspan(sent, std::min<std::size_t>(700, data.size() - sent)), false);
+      sent += out.count;
+    } while (out.count > 0);
+    const moved_bytes in = receiver.receive(std::span(inbox).subspan(received));
+    BOOST_REQUIRE((out.problem == 0 && in.problem == 0));
+    received += in.count;
+  }
+  BOOST_TEST((inbox == data));
+
+  // A record adds 22 bytes to its text, so any other size shows a key update in front of it.
+  BOOST_REQUIRE(sender.send(plain_text, false).count == plain_text.size());
+  BOOST_TEST(read_from_wire(ends[1].get()).size() != plain_text.size() + 22);
 }
 
 BOOST_AUTO_TEST_CASE(sides_that_disagree_both_say_so_and_neither_falls_back) {
