@@ -77,8 +77,8 @@ void link_mender::redial_failed(link_id id, std::uint32_t generation, const fail
 
 void link_mender::give_up(link_id id, watch& each, failure why) {
   log_.debug("giving up the {} link to rank {}: {}", kind_of_link(id), id.peer, why.message);
-  if (why.code == errc::unreachable && carries_data(id.lane) && !each.link->is_over() && each.link->owes_messages())
-    fault_ = {id.peer, why};
+  const bool is_needed = !each.link->is_over() && (!is_closing_ || each.link->owes_messages());
+  if (why.code == errc::unreachable && carries_data(id.lane) && is_needed) faults_.push_back({id.peer, why});
   each.link->give_up(std::move(why));
 }
 

@@ -42,9 +42,11 @@ class link_mender {
 
   /// Returns when it next needs to be called.
   time_point review(time_point now);
-  /// A data link that was given up as unreachable with messages still to deliver. Its peer may be waiting for them,
-  /// with no way to tell, while nothing here uses the link any more.
-  std::optional<link_fault> take_fault() noexcept { return std::exchange(fault_, std::nullopt); }
+  /// The data links that were given up as unreachable. Nothing else reports one that this rank is not using, although
+  /// its peer may be waiting on it.
+  std::vector<link_fault> take_faults() noexcept { return std::exchange(faults_, {}); }
+  /// From now on, a link that has delivered everything may be lost without a fault.
+  void begin_closing() noexcept { is_closing_ = true; }
   /// Whether closing could no longer lose anything that was sent.
   bool is_delivered() const;
 
@@ -91,7 +93,8 @@ class link_mender {
   /// When each silent peer may next be warned of. It has several links.
   std::map<int, time_point> quiet_until_;
   time_point next_check_;
-  std::optional<link_fault> fault_;
+  std::vector<link_fault> faults_;
+  bool is_closing_ = false;
 };
 
 }  // namespace rondo::detail

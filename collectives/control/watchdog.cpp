@@ -73,8 +73,19 @@ void watchdog::discount_stop(time_point now) {
 
 time_point watchdog::review_all(time_point now) {
   if (symptom_) return review_symptom(now);
+  review_lost_links(now);
   const time_point next = suspect_ ? review_suspect(*suspect_, now) : review_stall(now);
   return std::min(next, review_deadlines(now));
+}
+
+// News of a departure may only come with the census that a suspicion starts.
+void watchdog::review_lost_links(time_point now) {
+  const auto is_excused = [&](const link_fault& fault) { return control_.roll().has_departed(fault.peer); };
+  std::erase_if(lost_links_, is_excused);
+  if (suspect_ && suspect_->is_lost_link && is_excused(suspect_->fault)) suspect_.reset();
+  if (suspect_ || lost_links_.empty()) return;
+  suspect(lost_links_.front(), now);
+  suspect_->is_lost_link = true;
 }
 
 time_point watchdog::review_suspect(const suspicion& open, time_point now) const {

@@ -24,6 +24,8 @@ class watchdog {
   /// A message from another collective shows that two ranks disagree, but not on what. The ranks get some time to
   /// compare the earlier of the two calls.
   void suspect(disagreement symptom, time_point now);
+  /// For a link that nothing here may be using. It is no fault if the peer turns out to have closed.
+  void note_lost_link(link_fault fault) { lost_links_.push_back(std::move(fault)); }
   bool has_suspect() const noexcept { return suspect_ || symptom_; }
 
   /// Returns when it next needs to be called.
@@ -34,10 +36,12 @@ class watchdog {
     link_fault fault;
     std::uint32_t census;
     time_point verdict_at;
+    bool is_lost_link = false;
   };
 
   void discount_stop(time_point now);
   time_point review_all(time_point now);
+  void review_lost_links(time_point now);
   time_point review_suspect(const suspicion& open, time_point now) const;
   time_point review_symptom(time_point now);
   time_point review_stall(time_point now);
@@ -61,6 +65,7 @@ class watchdog {
   /// When it has asked to be called. A call that comes much later shows that the process was stopped.
   time_point due_ = never;
   agenda agenda_;
+  std::vector<link_fault> lost_links_;
   std::optional<suspicion> suspect_;
   std::optional<disagreement> symptom_;
   time_point symptom_stands_at_;

@@ -209,8 +209,7 @@ void node::attend(time_point now) {
   guarded(now, [&] {
     alarm_ = never;
     const time_point mend_at = mender_.review(now);
-    std::optional<link_fault> fault = mender_.take_fault();
-    if (fault && !control_.roll().has_departed(fault->peer)) watchdog_.suspect(std::move(*fault), now);
+    for (link_fault& fault : mender_.take_faults()) watchdog_.note_lost_link(std::move(fault));
     control_.poll(now);
     // A link that has broken meanwhile has set the alarm.
     const time_point next = std::min({mend_at, control_.bridge_gaps(now), watchdog_.review(now)});
@@ -234,6 +233,7 @@ void node::continue_closing(time_point now) {
     phase_ = phase::lingering;
     close_->deadline = close_->deadline == never ? never : now + (close_->deadline - close_->started);
     deliver_by_ = close_->has_own_deadline ? close_->deadline : later_by(now, timeout_);
+    mender_.begin_closing();
     control_.say_goodbye();
   }
   bool drained = true;

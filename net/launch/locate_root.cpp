@@ -29,30 +29,41 @@ asio::awaitable<job_location> ask_store(launcher_meeting& meeting) {
   co_return location;
 }
 
-// Slurm kills a whole step if a rank dies while it is connected to PMIx, and then none could recover. So only the first
-// join asks PMIx, and the later ones keep its secret.
-asio::awaitable<job_location> ask_slurms_pmix(launcher_meeting& meeting) {
-  static std::string first_secret;
-  static std::atomic<bool> has_first_secret = false;
-  const std::string& own_secret = meeting.settings().secret;
-  bool asks = meeting.join_number() == 0;
+asio::awaitable<job_location> ask_slurms_pmix_once(launcher_meeting& meeting) {
   try {
-    if (asks) pmix::library::instance();
+    pmix::library::instance();
   } catch (const error& trouble) {
     meeting.log().warn("{}; rank 0 is looked for as under plain srun", trouble.what());
-    asks = false;
-  }
-  if (!asks) {
-    for (const time_point began = clock::now(); meeting.join_number() > 0 && !has_first_secret;)
-      co_await meeting.pause(began, "this process's first join to hear from PMIx");
-    has_first_secret = true;
-    co_return job_location{root_of_slurm_step(meeting.join_number()), own_secret.empty() ? first_secret : own_secret};
+    co_return job_location{root_of_slurm_step(0), meeting.settings().secret};
   }
   job_location location = co_await ask_store(meeting);
   // An MPI library that has yet to start could not connect again.
   if (::dlsym(RTLD_DEFAULT, "MPI_Init") == nullptr) pmix::library::instance().disconnect();
-  first_secret = location.secret;
-  has_first_secret = true;
+  co_return location;
+}
+
+struct set_flag {
+  void operator()(std::atomic<bool>* flag) const noexcept { *flag = true; }
+};
+
+// Slurm kills a whole step if a rank dies while it is connected to PMIx, and then none could recover. So only the first
+// join asks PMIx, and the later ones keep its secret.
+asio::awaitable<job_location> ask_slurms_pmix(launcher_meeting& meeting) {
+  static std::optional<std::string> first_secret;
+  static std::atomic<bool> has_asked = false;
+  if (meeting.join_number() == 0) {
+    // However this ends, even with its `io_context`.
+    const std::unique_ptr<std::atomic<bool>, set_flag> on_exit(&has_asked);
+    job_location location = co_await ask_slurms_pmix_once(meeting);
+    first_secret = location.secret;
+    co_return location;
+  }
+  job_location location{root_of_slurm_step(meeting.join_number()), meeting.settings().secret};
+  if (!location.secret.empty()) co_return location;
+  for (const time_point began = clock::now(); !has_asked;)
+    co_await meeting.pause(began, "this process's first join to hear from PMIx");
+  if (!first_secret) raise(errc::launcher_failed, "an earlier join failed to get the job's secret from PMIx");
+  location.secret = *first_secret;
   co_return location;
 }
 

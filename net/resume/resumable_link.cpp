@@ -99,7 +99,8 @@ std::unique_ptr<link> resumable_link::resume(std::unique_ptr<link> carrier, std:
   in_flight_.clear();
   delivered_ = 0;
   owes_resume_ = awaits_resume_ = true;
-  is_drained_ = has_said_goodbye_ = is_receiving_ = false;
+  is_drained_ = has_said_goodbye_ = false;
+  destination_.reset();
   record_news();
   return carrier;
 }
@@ -229,7 +230,13 @@ void resumable_link::look_for_notes() {
 
 void resumable_link::set_input_aside() {
   unless_broken([&] {
-    while (const envelope* const next = is_receiving_ ? nullptr : next_on_carrier()) {
+    if (destination_) {
+      if (!carrier_->receive(*destination_)) return;
+      set_aside_.push(set_aside_.copy_of(head_->label, {*destination_, head_->size}));
+      destination_.reset();
+      record_news();
+    }
+    while (const envelope* const next = next_on_carrier()) {
       if (set_aside_.weight() >= window_) raise(errc::protocol_error, "the peer has sent more than its window");
       const std::byte* const payload = carrier_->borrow();
       if (payload == nullptr) break;
@@ -252,14 +259,13 @@ const envelope* resumable_link::peek() {
 }
 
 bool resumable_link::receive(std::byte* destination) {
-  const bool is_whole = set_aside_.empty() && (!breakage_ || is_receiving_) && unless_broken([&] {
-                          is_receiving_ = is_receiving_ || next_on_carrier() != nullptr;
-                          return is_receiving_ && carrier_->receive(destination);
+  const bool is_whole = set_aside_.empty() && !breakage_ && unless_broken([&] {
+                          if (!destination_ && next_on_carrier() != nullptr) destination_ = destination;
+                          return destination_ && carrier_->receive(destination);
                         });
   if (is_whole) {
-    is_receiving_ = false;
+    destination_.reset();
     consume();
-    if (breakage_) set_input_aside();
     return true;
   }
   if (set_aside_.empty()) return stall();
@@ -313,7 +319,7 @@ bool resumable_link::is_delivered() {
 bool resumable_link::drain() {
   work();
   try {
-    while (!is_receiving_ && peek() != nullptr && borrow() != nullptr) release();
+    while (!destination_ && peek() != nullptr && borrow() != nullptr) release();
   } catch (const error&) {
     return true;
   }

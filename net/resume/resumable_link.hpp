@@ -143,8 +143,8 @@ class resumable_link final : public link {
   std::uint64_t consumed_ = 0;
   std::size_t consumed_since_note_ = 0;
   std::optional<envelope> head_;
-  /// The carrier has delivered part of a message, and so cannot lend it.
-  bool is_receiving_ = false;
+  /// Where the carrier has put part of a message, which it therefore cannot lend.
+  std::optional<std::byte*> destination_;
 
   /// A call has found nothing to do, and the link has since got further by itself. No descriptor would announce that.
   bool is_awaited_ = false;

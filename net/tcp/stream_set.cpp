@@ -163,6 +163,7 @@ link_health stream_set::check_health(time_point now, clock::duration probe_after
     // For any but the first, an orderly end is a retirement.
     if (all.end == none && (own.end == abrupt || &each == &first())) all.end = own.end;
   }
+  if (breakage_ && all.end == none) all.end = abrupt;
   return all;
 }
 

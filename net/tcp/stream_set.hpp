@@ -48,7 +48,8 @@ class stream_set {
   auto begin() noexcept { return streams_.begin(); }
   auto end() noexcept { return streams_.end(); }
   stream& first() noexcept { return streams_.front(); }
-  bool is_single() const noexcept { return streams_.size() == 1; }
+  /// There is only the first, and no other has broken.
+  bool is_single() const noexcept { return streams_.size() == 1 && !breakage_; }
   /// Those that are open.
   int count() const noexcept;
 

@@ -165,7 +165,8 @@ wakeup striped_link::prepare_sleep() {
 }
 
 bool striped_link::is_delivered() {
-  return std::ranges::all_of(streams_, [](stream& each) { return !each.is_greeted || each.wire.is_delivered(); });
+  return !streams_.breakage() &&
+         std::ranges::all_of(streams_, [](stream& each) { return !each.is_greeted || each.wire.is_delivered(); });
 }
 
 void striped_link::abandon() noexcept {

@@ -1,5 +1,6 @@
 // Trouble on the network between real processes. The last rank is on a host of its own, and causes it with nft.
 
+#include "net/socket/system_calls.hpp"
 #include "test/support/drill.hpp"
 #include "test/support/network_namespace.hpp"
 #include "test/support/skip.hpp"
@@ -135,6 +136,42 @@ BOOST_AUTO_TEST_CASE(connections_that_a_firewall_has_forgotten_are_replaced) {
     co_await job.meet();
     co_await checked_sum(comm);
     require(comm.stats().links_mended > 0, "the firewall stopped nothing");
+  });
+}
+
+// Opens a data link between `peer` and the last rank, and then lets only the older connections of that rank through.
+asio::awaitable<void> block_an_idle_data_link(communicator& comm, drill& job, int peer) {
+  const int last = comm.size() - 1;
+  std::string spared;
+  for (const int file : open_connections()) {
+    spared += fmt::format("{0} . {1}, {1} . {0},", detail::local_address_of(file).port(),
+                          detail::peer_address_of(file).port());
+  }
+  co_await job.meet();
+  std::vector<int> data(1);
+  if (comm.rank() == last) co_await comm.async_send(data, peer);
+  if (comm.rank() == peer) co_await comm.async_recv(data, last);
+  co_await job.meet();
+  if (comm.rank() == last) drop_packets(fmt::format("tcp sport . tcp dport != {{ {} }}", spared));
+}
+
+BOOST_AUTO_TEST_CASE(an_idle_data_link_that_cannot_be_mended_is_reported) {
+  across_hosts(2, far_options(4s), [](communicator& comm, drill& job) -> asio::awaitable<void> {
+    co_await block_an_idle_data_link(comm, job, 0);
+    const failure why = co_await failure_of(comm.async_wait_failure());
+    require(why.code == errc::unreachable && why.message.find("firewall") != std::string::npos, why.message);
+  });
+}
+
+BOOST_AUTO_TEST_CASE(but_not_if_its_peer_has_closed) {
+  // Ranks 2 and 5 are no control neighbours, so the goodbye of one does not reach the other.
+  across_hosts(6, far_options(4s), [](communicator& comm, drill& job) -> asio::awaitable<void> {
+    co_await block_an_idle_data_link(comm, job, 2);
+    if (comm.rank() == 5) co_return;
+    co_await pause_for(5s);
+    std::vector<int> data(1);
+    if (comm.rank() == 2) co_await comm.async_send(data, 0);
+    if (comm.rank() == 0) co_await comm.async_recv(data, 2);
   });
 }
 

@@ -107,6 +107,20 @@ BOOST_FIXTURE_TEST_CASE(what_has_arrived_is_read_even_after_the_sender_is_given_
   test::expect_error([&] { far->peek(); }, errc::rank_died);
 }
 
+BOOST_FIXTURE_TEST_CASE(so_is_the_rest_of_a_message_of_which_a_part_has_been_read, plain_ends) {
+  // More than one write takes.
+  const std::vector<std::byte> payload(140'000, std::byte{9});
+  std::vector<std::byte> inbox(payload.size());
+  BOOST_REQUIRE(near->try_send({}, payload, lending::forbidden));
+  while (far->peek() == nullptr) continue;
+  while (inbox[130'000] != payload[0]) BOOST_REQUIRE(!far->receive(inbox.data()));
+  while (near->unfinished_sends() > 0 || !near->is_delivered()) continue;
+  auto& receiver = static_cast<resumable_link&>(*far);
+  receiver.set_input_aside();
+  receiver.resume(std::move(carriers()[1]), 1);
+  BOOST_TEST((far->receive(inbox.data()) && inbox == payload));
+}
+
 BOOST_FIXTURE_TEST_CASE(a_goodbye_ends_it_and_is_no_breakage, plain_ends) {
   BOOST_REQUIRE(near->drain());
   const auto wait_for_more = [&] {

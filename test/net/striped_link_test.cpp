@@ -73,6 +73,18 @@ BOOST_FIXTURE_TEST_CASE(so_does_one_that_ends_in_order_without_having_been_retir
   BOOST_CHECK_THROW(wait_for_more(), error);
 }
 
+BOOST_FIXTURE_TEST_CASE(a_broken_stream_is_remembered_when_only_the_first_is_left, striped_ends<2>) {
+  const sockaddr nowhere{.sa_family = AF_UNSPEC};
+  BOOST_REQUIRE(::connect(handles[1][0], &nowhere, sizeof nowhere) == 0);
+  const auto wait_for_more = [&] {
+    while (far->peek() == nullptr) BOOST_REQUIRE(suite::wakes(*far, 10'000));
+  };
+  BOOST_CHECK_THROW(wait_for_more(), error);
+  for (int tries = 0; tries < 3; ++tries) BOOST_CHECK_THROW(far->peek(), error);
+  BOOST_TEST(!far->is_delivered());
+  BOOST_TEST((far->check_health(detail::clock::now(), 1h).end == link_health::ending::abrupt));
+}
+
 BOOST_AUTO_TEST_CASE(the_end_that_dialled_opens_the_streams_that_the_other_wants) {
   std::array<descriptor, 2> sockets = test::tcp_pair();
   suite::two_ends ends;

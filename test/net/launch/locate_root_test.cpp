@@ -100,6 +100,19 @@ BOOST_AUTO_TEST_CASE(a_mute_launcher_yields_to_the_deadline_a_cancellation_and_a
   }
 }
 
+BOOST_AUTO_TEST_CASE(under_slurms_pmix_a_failed_first_join_holds_up_no_later_one) {
+  in_network_namespace([] {
+    if (::dlopen("libpmix.so.2", RTLD_LAZY) == nullptr) return skip("libpmix is not installed");
+    set_variables({{"PMIX_NAMESPACE", "slurm.pmix.7.0"}, {"PMIX_RANK", "1"}});
+    set_variables({{"SLURM_JOB_ID", "7"}, {"SLURM_STEP_ID", "0"}, {"SLURM_STEP_NODELIST", "n[3-4]"}});
+    options settings{.rank = 1, .size = 2, .launcher = launcher::pmix};
+    expect_error([&] { locate(settings); }, errc::launcher_failed);
+    expect_error([&] { locate(settings); }, errc::launcher_failed, {"an earlier join", "RONDO_ROOT"});
+    settings.secret = "s";
+    BOOST_TEST(locate(settings).root.starts_with("n3:"));
+  });
+}
+
 BOOST_AUTO_TEST_CASE(a_long_wait_for_the_launcher_is_warned_of) {
   in_network_namespace([] {
     std::array<int, 2> ends{};
