@@ -194,7 +194,7 @@ std::shared_ptr<stream_dialler> mesh::streams_for(link_id id, std::uint32_t gene
     if (const auto self = weak.lock()) self->hand_over_stream(id, generation, number, std::move(connection));
   };
   const link_request request{.rank = rank_, .lane = id.lane, .generation = generation};
-  return std::make_shared<stream_dialler>(stream_dialler::setup{board_, job_->members[id.peer].id, job_->group,
+  return std::make_shared<stream_dialler>(stream_dialler::setup{board_, id.peer, job_->members[id.peer].id, job_->group,
                                                                 std::move(cards), request, limits_, deliver});
 }
 

@@ -43,13 +43,13 @@ asio::awaitable<bool> stream_dialler::try_dial(int number, route way) {
     socket connection = co_await board.dial_over(way, setup_.callee, setup_.group, setup_.limits);
     keep_alive(connection.native_handle());
     co_await send_message(connection, request);
-    board.log().debug("stream {} goes from {} to {}", number, connection.local_address().to_string(),
-                      way.target.to_string());
+    board.log().debug("stream {} to rank {} goes from {} to {}", number, setup_.peer,
+                      connection.local_address().to_string(), way.target.to_string());
     setup_.deliver(number, std::move(connection));
     co_return true;
   } catch (const error& trouble) {
     if (trouble.code() == errc::cancelled) throw;
-    board.log().debug("stream {} could not be opened: {}", number, trouble.what());
+    board.log().debug("stream {} to rank {} could not be opened: {}", number, setup_.peer, trouble.what());
   }
   co_return false;
 }

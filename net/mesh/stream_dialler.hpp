@@ -12,6 +12,8 @@ class stream_dialler : public std::enable_shared_from_this<stream_dialler> {
  public:
   struct setup {
     std::shared_ptr<switchboard> board;
+    /// The rank, and its id.
+    int peer;
     std::uint64_t callee;
     std::uint64_t group;
     /// The first is that of the link's first stream.
