@@ -52,7 +52,7 @@ echo "== a program compiled differently does not link"
 link_probe() {
   "$CXX" -std=c++20 -O2 -fPIC -ffunction-sections -fdata-sections -Wl,--gc-sections -Iprefix/include "$@" \
     -include "${header:-rondo/detail/build_check.hpp}" probe.cpp "$(find prefix -name librondo.a)" \
-    -lspdlog -lfmt -lhwy -lcrypto -o probe 2>errors
+    -lspdlog -lfmt -lhwy -lssl -lcrypto -o probe 2>errors
 }
 rejects() {
   if link_probe "${@:2}"; then fail "linked despite ${*:2}"; fi

@@ -149,8 +149,14 @@ asio::awaitable<void> block_an_idle_data_link(communicator& comm, drill& job, in
   }
   co_await job.meet();
   std::vector<int> data(1);
-  if (comm.rank() == last) co_await comm.async_send(data, peer);
-  if (comm.rank() == peer) co_await comm.async_recv(data, last);
+  // The reply tells the last rank's kernel that the message has arrived.
+  if (comm.rank() == last) {
+    co_await comm.async_send(data, peer);
+    co_await comm.async_recv(data, peer);
+  } else if (comm.rank() == peer) {
+    co_await comm.async_recv(data, last);
+    co_await comm.async_send(data, last);
+  }
   co_await job.meet();
   if (comm.rank() == last) drop_packets(fmt::format("tcp sport . tcp dport != {{ {} }}", spared));
 }

@@ -1,5 +1,6 @@
 #include "net/launch/locate_root.hpp"
 
+#include "net/bootstrap/root_address.hpp"
 #include "net/launch/slurm.hpp"
 #include "test/support/network_namespace.hpp"
 #include "test/support/skip.hpp"
@@ -100,13 +101,21 @@ BOOST_AUTO_TEST_CASE(a_mute_launcher_yields_to_the_deadline_a_cancellation_and_a
   }
 }
 
-BOOST_AUTO_TEST_CASE(under_slurms_pmix_a_failed_first_join_holds_up_no_later_one) {
+BOOST_AUTO_TEST_CASE(if_slurms_pmix_does_not_answer_the_root_is_found_as_under_plain_srun) {
   in_network_namespace([] {
-    if (::dlopen("libpmix.so.2", RTLD_LAZY) == nullptr) return skip("libpmix is not installed");
     set_variables({{"PMIX_NAMESPACE", "slurm.pmix.7.0"}, {"PMIX_RANK", "1"}});
     set_variables({{"SLURM_JOB_ID", "7"}, {"SLURM_STEP_ID", "0"}, {"SLURM_STEP_NODELIST", "n[3-4]"}});
+    BOOST_TEST(locate({.rank = 1, .size = 2, .launcher = launcher::pmix}).root.starts_with("n3:"));
+  });
+}
+
+BOOST_AUTO_TEST_CASE(under_slurms_pmix_a_failed_first_join_holds_up_no_later_one) {
+  in_network_namespace([] {
+    set_variables({{"PMIX_NAMESPACE", "slurm.pmix.7.0"}, {"PMIX_RANK", "1"}});
+    set_variables({{"SLURM_JOB_ID", "seven"}, {"SLURM_STEP_ID", "0"}, {"SLURM_STEP_NODELIST", "n[3-4]"}});
     options settings{.rank = 1, .size = 2, .launcher = launcher::pmix};
-    expect_error([&] { locate(settings); }, errc::launcher_failed);
+    expect_error([&] { locate(settings); }, errc::launcher_failed, {"SLURM_JOB_ID"});
+    set_variables({{"SLURM_JOB_ID", "7"}});
     expect_error([&] { locate(settings); }, errc::launcher_failed, {"an earlier join", "RONDO_ROOT"});
     settings.secret = "s";
     BOOST_TEST(locate(settings).root.starts_with("n3:"));
@@ -180,7 +189,8 @@ BOOST_AUTO_TEST_CASE(as_a_launched_rank, *boost::unit_test::disabled()) {
     BOOST_TEST(!found.secret.empty());
     const socket_bench bench;
     rondo::socket end = bench.make({.secret = found.secret});
-    future<std::vector<address>> root = async_resolve(bench.io->get_executor(), found.root);
+    future<std::vector<address>> root =
+        async_resolve(bench.io->get_executor(), detail::parse_root(found.root, address_family::any).names.front());
     while (!root.ready()) bench.io->run_one();
     if (settings.rank == 0) {
       end.listen(root.get().front());
