@@ -35,6 +35,7 @@ class write_offs {
 
   std::vector<silence_count> counts() const {
     std::vector<silence_count> all;
+    all.reserve(counts_.size());
     for (const auto& [rank, count] : counts_) all.push_back({rank, count});
     return all;
   }
