@@ -47,7 +47,9 @@ ncclComm_t publish(holding made) {
 }
 
 std::shared_ptr<comm> lookup(ncclComm_t handle) {
-  return checked(handle, detail::per_process<registry>().comms.find(as_number(handle))).held;
+  const auto all =
+      std::make_shared<holding>(checked(handle, detail::per_process<registry>().comms.find(as_number(handle))));
+  return {all, all->held.get()};
 }
 
 holding withdraw(ncclComm_t handle) { return checked(handle, take(handle)); }

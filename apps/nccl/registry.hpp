@@ -14,7 +14,8 @@ struct holding {
 
 ncclComm_t publish(holding made);
 
-/// These two throw for a handle that is null, stale or the parent process's.
+/// These two throw for a handle that is null, stale or the parent process's. The result keeps the context too, which
+/// another thread's abort would otherwise end in the middle of a call.
 std::shared_ptr<comm> lookup(ncclComm_t handle);
 holding withdraw(ncclComm_t handle);
 

@@ -40,6 +40,22 @@ BOOST_AUTO_TEST_CASE(abort_ends_the_wait_for_a_busy_stream) {
   BOOST_TEST(output.read().front() == 0);
 }
 
+BOOST_AUTO_TEST_CASE(a_call_that_an_abort_overtakes_reports_the_abort) {
+  const on_devices where(1);
+  nccl_job job(1, where);
+  // A call on pinned memory waits for its stream before it starts.
+  const gpu_memory pinned = allocate_pinned(sizeof(int));
+  emulation::stream_hold busy(where.stream(0));
+  const std::size_t waits = emulation::calls_of("cudaStreamSynchronize");
+  auto waiting = std::async(std::launch::async, [&, comm = job[0]] {
+    return ncclAllReduce(pinned.get(), pinned.get(), 1, ncclInt, ncclSum, comm, where.stream(0));
+  });
+  while (emulation::calls_of("cudaStreamSynchronize") == waits) std::this_thread::yield();
+  ok(ncclCommAbort(std::exchange(job[0], nullptr)));
+  busy.release();
+  BOOST_TEST(fails(waiting.get(), ncclRemoteError, "aborted"));
+}
+
 BOOST_AUTO_TEST_CASE(a_failed_allocation_fails_its_call_alone) {
   const on_devices where(2);
   nccl_job job(2, where);
