@@ -1,5 +1,7 @@
 #pragma once
 
+#include <boost/align/align_up.hpp>
+
 #include <memory>
 #include <memory_resource>
 
@@ -9,8 +11,11 @@ namespace rondo::detail {
 class pooled_bytes {
  public:
   pooled_bytes() = default;
-  pooled_bytes(std::pmr::memory_resource& pool, std::size_t size)
-      : bytes_(static_cast<std::byte*>(pool.allocate(size, cache_line)), {&pool, size}) {}
+  pooled_bytes(std::pmr::memory_resource& pool, std::size_t size) {
+    // libstdc++'s pools align a block only if its size is a multiple of the alignment.
+    size = boost::alignment::align_up(size, cache_line);
+    bytes_ = {static_cast<std::byte*>(pool.allocate(size, cache_line)), {&pool, size}};
+  }
 
   std::byte* data() const noexcept { return bytes_.get(); }
 
