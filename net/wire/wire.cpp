@@ -13,6 +13,12 @@ void wire_reader::expect_end() const {
   if (!rest_.empty()) raise(errc::protocol_error, "a message has {} bytes too many", rest_.size());
 }
 
+void wire_reader::get(bool& value) {
+  const auto byte = next<std::uint8_t>();
+  if (byte > 1) raise(errc::protocol_error, "a message has {} where 0 or 1 belongs", byte);
+  value = byte == 1;
+}
+
 void wire_reader::get(std::string& text) {
   const std::span<const std::byte> bytes = take(next<std::uint32_t>());
   text.assign(reinterpret_cast<const char*>(bytes.data()), bytes.size());

@@ -98,8 +98,8 @@ class wire_reader {
   void get(std::optional<T>& value) {
     if (next<bool>()) value = next<T>();
   }
-  void get(bool& value) { value = next<std::uint8_t>() != 0; }
   void get(culprit& blamed) { (*this)(blamed.rank, blamed.host); }
+  void get(bool& value);
   void get(std::string& text);
   void get(failure& diagnosis);
   std::span<const std::byte> take(std::size_t size);
