@@ -137,7 +137,7 @@ class hierarchical_plan {
       data_.push_back({input});
       if (!reduces(kind_) && piece.owner == builder_.rank()) builder_.copy(output_of(piece), input, piece.part);
     }
-    builder_.widen_window(std::max(lag_of(shape_.between_sites), lag_of(shape_.within_site)));
+    builder_.widen_window(std::max(lag_of(stage::sites), lag_of(stage::owners_site)));
     for (auto at = all_stages.rbegin(); reduces(kind_) && at != all_stages.rend(); ++at) {
       run_stage(*at,
                 *at == stage::sites && shape_.swaps_sums ? &hierarchical_plan::swap_sums : &hierarchical_plan::sum);
@@ -203,12 +203,15 @@ class hierarchical_plan {
     }
   }
 
-  // By how many rounds the next stage trails one on this level: those that its path holds.
-  std::uint64_t lag_of(const hierarchy::level& shape) const {
+  // By how many rounds the next stage trails this one: those that its path holds.
+  std::uint64_t lag_of(stage at) const {
+    const hierarchy::level shape = trees_.level_of(at);
     if (shape.members == 1) return 0;
     std::uint64_t round = 1;
     for (const segment& piece : segments_) round += piece.part.length;
-    return 1 + (std::min(shape.in_flight, total()) / round);
+    // A site's hosts queue behind each other on its path, and in a swap the far site waits for the last of them.
+    const bool is_queued = at == stage::sites && shape_.swaps_sums && shape_.within_site.members > 1;
+    return 1 + (std::min(shape.in_flight * (is_queued ? 2 : 1), total()) / round);
   }
 
   void run_stage(stage at, void (hierarchical_plan::*add_steps)(std::size_t, const branch&, timed_steps&)) {
@@ -230,7 +233,7 @@ class hierarchical_plan {
         builder_.send_copy(each.operands[0].from, each.to.rank(), each.what);
       }
     }
-    builder_.set_delay(delay_ += lag_of(trees_.level_of(at)));
+    builder_.set_delay(delay_ += lag_of(at));
   }
 
   void sum(std::size_t number, const branch& place, timed_steps& steps) {

@@ -152,6 +152,15 @@ BOOST_AUTO_TEST_CASE(what_is_in_flight_follows_the_path_up_to_a_cap) {
   BOOST_TEST(pacing_of({even_hosts(1, 4)}).in_flight == 0U);
 }
 
+BOOST_AUTO_TEST_CASE(two_sites_whose_hosts_share_a_path_keep_twice_as_much_under_way) {
+  const pacing pace{64, 64, 64 << 10, 1 << 10};
+  const topology layout(std::vector<std::uint64_t>{0, 1, 2, 3}, std::vector<std::uint64_t>{0, 1, 0, 1});
+  const plan made = make_plan(algorithm::hierarchical, {.count = 1UL << 30U}, layout, 0, pace);
+  // In each round, each of a site's two hosts sends a chunk.
+  const auto under_way = static_cast<double>(made.window * 2 * pace.chunk);
+  BOOST_TEST(under_way == 2.0 * pace.in_flight, boost::test_tools::tolerance(0.05));
+}
+
 BOOST_AUTO_TEST_CASE(scratch_does_not_grow_with_the_hosts) {
   const pacing pace{64, 64, 64 << 10};
   for (const algorithm method : {algorithm::ring, algorithm::hierarchical}) {
