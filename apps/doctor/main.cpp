@@ -79,21 +79,24 @@ class examination {
   }
 
   // Ever larger messages, until the lower rank finds that they take long enough to tell. A pair that is slower than its
-  // path goes on while it gains, since streams take a while to be added.
+  // path goes on while it gains rate or streams. The first new stream takes about five messages to come.
   asio::awaitable<void> measure_bandwidth(finding& pair) {
     const double long_enough = std::max(0.25, 32 * pair.latency_seconds);
     const double expected = expected_bytes_per_second(pair.peer);
     double since_gain = 0;
+    int most_streams = 0;
     // The size of the next message, or 0.
     std::array<std::uint64_t, 1> next{2 * greeting_bytes};
     while (const std::size_t bytes = next[0]) {
       const double trip = co_await round_trip(pair.peer, bytes);
       const double rate = 2 * static_cast<double>(bytes) / trip;
-      since_gain = rate > 1.15 * pair.bytes_per_second ? 0 : since_gain + trip;
+      const int streams = comm_.stats().peers[pair.peer].streams;
+      since_gain = rate > 1.15 * pair.bytes_per_second || streams > most_streams ? 0 : since_gain + trip;
+      most_streams = std::max(most_streams, streams);
       pair.bytes_per_second = std::max(pair.bytes_per_second, rate);
       if (bytes < most_bytes && trip < long_enough) {
         next[0] *= 2;
-      } else if (pair.bytes_per_second > 0.7 * expected || since_gain > 6 * long_enough) {
+      } else if (pair.bytes_per_second > 0.7 * expected || since_gain > 12 * long_enough) {
         next[0] = 0;
       }
       rondo::future<void> agreed =

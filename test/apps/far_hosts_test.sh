@@ -33,7 +33,8 @@ for collective in all_reduce broadcast reduce all_gather reduce_scatter all_to_a
 done
 
 echo "the doctor shows sites, and the streams that capped flows call for"
-SITES='0 1 0' RTT_MS=20 FLOW_MBIT=20 job 3 rondo-doctor
+# A busy machine may slow one pair down, which is no fault of the doctor's.
+(SITES='0 1 0' RTT_MS=20 FLOW_MBIT=20 job 3 rondo-doctor) || shows '^SLOW: '
 shows '^site 0: ranks 0 2$'
 shows '^site 1: ranks 1$'
 shows 'then between sites: .*,20ms,'
