@@ -130,6 +130,9 @@ void engine::quiesce() noexcept {
   shared_.window = {};
   shared_.watched.clear();
   shared_.by_peer.clear();
+}
+
+void engine::free_scratch() noexcept {
   runs_ = {};
   spare_runs_.clear();
   shared_.memory.release();

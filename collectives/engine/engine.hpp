@@ -47,6 +47,8 @@ class engine {
 
   /// Stops touching buffers, and leaves the operations for the caller to take.
   void quiesce() noexcept;
+  /// Comes after `quiesce`, once the links are gone: until then a peer may be reading scratch that was lent to it.
+  void free_scratch() noexcept;
 
  private:
   void begin_runs();

@@ -220,7 +220,10 @@ void node::attend(time_point now) {
 }
 
 operation* node::take_finished() noexcept {
-  if (finished_.empty()) return nullptr;
+  if (finished_.empty()) {
+    if (is_over()) engine_.free_scratch();
+    return nullptr;
+  }
   operation& op = finished_.front();
   finished_.pop_front();
   op.watched.unlink();

@@ -79,7 +79,7 @@ class node {
   void abort(failure diagnosis);
 
   bool has_finished_any() const noexcept { return !finished_.empty(); }
-  /// Gives back an operation that has finished, or null.
+  /// Gives back an operation that has finished, or null. The links that were removed must have been destroyed.
   operation* take_finished() noexcept;
   /// Whether a poll could begin the newest collective, which is not queued behind others that have yet to begin.
   bool is_keeping_up() const noexcept { return engine_.is_keeping_up(); }

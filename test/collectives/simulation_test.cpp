@@ -350,6 +350,28 @@ BOOST_AUTO_TEST_CASE(no_seed_breaks_a_guarantee) {
   BOOST_TEST(((counts.straight_runs > 0 && counts.links_mended > 0) || last - first < 99));
 }
 
+// A failed rank's links outlive the failure by a moment, in which a peer may still read what they lent.
+BOOST_AUTO_TEST_CASE(a_rank_that_fails_spoils_no_partial_sum_that_it_has_lent) {
+  int successes = 0;
+  for (std::uint64_t seed = 1; seed <= 1000; ++seed) {
+    dice random(seed);
+    const collective_case sums(random, collective::reduce_scatter, dtype::int32, sum, 3, 4);
+    simulated_job job(random, topology(std::vector<std::uint64_t>{1, 1, 1}), {algorithm::ring});
+    const std::array calls{&job.start(0, sums.request_of(0)), &job.start(1, sums.request_of(1)),
+                           &job.start(2, sums.request_of(2))};
+    for (auto turns = random.below(60); turns > 0; --turns) job.step();
+    if (calls[0]->completions > 0) continue;
+    job.node(0).abort(errc::aborted, "aborted");
+    job.run();
+    for (const int rank : {1, 2}) {
+      if (!calls.at(rank)->succeeded()) continue;
+      BOOST_TEST(sums.fault_of(rank).empty(), sums.fault_of(rank));
+      ++successes;
+    }
+  }
+  BOOST_TEST(successes > 0);
+}
+
 // Which ranks go on when `dead` are dead, and the packets between `side` and the others are dropped.
 std::vector<int> winners(int size, const std::set<int>& dead, const std::set<int>& side, const failure& cause = {}) {
   dice random(1);
