@@ -160,6 +160,13 @@ void link_mender::dial(link_id id, watch& each) {
   links_.ask_for({id, each.dialling, each.has_ended_in_order ? std::min(left, patience_after_orderly_end) : left});
 }
 
+bool link_mender::is_dialling_for_data() const {
+  return std::ranges::any_of(watches_, [&](const auto& entry) {
+    const auto& [id, each] = entry;
+    return carries_data(id.lane) && each.dialling != 0 && links_.find(id) != nullptr && !each.link->is_over();
+  });
+}
+
 bool link_mender::is_delivered() const {
   return std::ranges::all_of(watches_, [&](const auto& entry) {
     return links_.find(entry.first) == nullptr || entry.second.link->is_delivered();

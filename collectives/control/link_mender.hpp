@@ -49,6 +49,8 @@ class link_mender {
   void begin_closing() noexcept { is_closing_ = true; }
   /// Whether closing could no longer lose anything that was sent.
   bool is_delivered() const;
+  /// A peer that answers drops the old carrier with what has just arrived on it, so a close must wait for the dial.
+  bool is_dialling_for_data() const;
 
  private:
   /// The latest carriers, if they opened but got the peer no further.

@@ -239,7 +239,7 @@ void node::continue_closing(time_point now) {
     mender_.begin_closing();
     control_.say_goodbye();
   }
-  bool drained = true;
+  bool drained = !mender_.is_dialling_for_data();
   for (const link_id id : links_.open_links())
     drained = (!carries_data(id.lane) || links_.find(id)->drain()) && drained;
   if (now >= close_->deadline && now < deliver_by_ && !mender_.is_delivered()) {

@@ -350,6 +350,12 @@ BOOST_AUTO_TEST_CASE(no_seed_breaks_a_guarantee) {
   BOOST_TEST(((counts.straight_runs > 0 && counts.links_mended > 0) || last - first < 99));
 }
 
+// One seed in 100,000 has a rank close just as its peer answers a second dial.
+BOOST_AUTO_TEST_CASE(a_close_waits_for_its_own_dial) {
+  tally counts;
+  BOOST_CHECK_NO_THROW(live_through(82646, counts));
+}
+
 // A failed rank's links outlive the failure by a moment, in which a peer may still read what they lent.
 BOOST_AUTO_TEST_CASE(a_rank_that_fails_spoils_no_partial_sum_that_it_has_lent) {
   int successes = 0;
