@@ -94,6 +94,10 @@ struct operation : boost::intrusive::list_base_hook<boost::intrusive::link_mode<
   /// The device has one scratch buffer, and does its jobs in one order. And the end of either kind may change the
   /// chunks of the next collective, which must not have begun on any rank.
   bool runs_alone() const noexcept { return where == memory::device || has_device_chunks; }
+  /// Whether its result depends on every rank's input, so that it cannot end before all have called it.
+  bool hears_from_all() const noexcept {
+    return !has_root(call.kind) && !is_scan(call.kind) && call.form != call_form::uneven && bytes() > 0;
+  }
   int peer() const noexcept { return shape.root; }
   std::uint64_t bytes() const noexcept { return shape.count * call.element_size; }
 };

@@ -228,11 +228,9 @@ bool run::has_arrived(int peer, const step& action, std::size_t bytes) {
 }
 
 std::optional<bool> run::calls_for_device_chunks() const noexcept {
-  // Without a root, and with no empty block, every rank's result depends on every rank's input.
-  const bool has_heard_all = !has_root(op_->call.kind) && op_->call.form != call_form::uneven && op_->bytes() > 0;
   // In either case it has run alone on every rank.
-  return has_heard_all && (heard_only_devices_ || op_->has_device_chunks) ? std::optional(heard_only_devices_)
-                                                                          : std::nullopt;
+  return op_->hears_from_all() && (heard_only_devices_ || op_->has_device_chunks) ? std::optional(heard_only_devices_)
+                                                                                  : std::nullopt;
 }
 
 bool run::compute(std::size_t queue, std::uint32_t number) {

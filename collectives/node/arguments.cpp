@@ -9,12 +9,11 @@
 namespace rondo::detail {
 namespace {
 
-constexpr std::array verb_names{"all_reduce",     "broadcast",    "reduce",
-                                "reduce_scatter", "all_gather",   "gather",
-                                "scatter",        "all_to_all",   "reduce_scatter_v",
-                                "all_gather_v",   "all_to_all_v", "barrier",
-                                "split",          "send",         "recv",
-                                "close"};
+constexpr auto verb_names = std::to_array<std::string_view>(
+    {"all_reduce",       "broadcast",    "reduce",     "reduce_scatter", "all_gather",
+     "gather",           "scatter",      "all_to_all", "scan",           "exclusive_scan",
+     "reduce_scatter_v", "all_gather_v", "gather_v",   "scatter_v",      "all_to_all_v",
+     "barrier",          "split",        "send",       "recv",           "close"});
 constexpr std::uint64_t most_bytes = std::uint64_t{1} << 48U;
 
 class interpreter {
@@ -38,10 +37,14 @@ class interpreter {
       case verb::reduce_scatter_v: return blocks(collective::reduce_scatter, true, true);
       case verb::all_gather:
       case verb::all_gather_v: return blocks(collective::all_gather, true, true);
-      case verb::gather: return blocks(collective::gather, true, is_root);
-      case verb::scatter: return blocks(collective::scatter, is_root, true);
+      case verb::gather:
+      case verb::gather_v: return blocks(collective::gather, true, is_root);
+      case verb::scatter:
+      case verb::scatter_v: return blocks(collective::scatter, is_root, true);
       case verb::all_to_all: return all_to_all();
       case verb::all_to_all_v: return uneven_all_to_all();
+      case verb::scan: return scan(collective::scan);
+      case verb::exclusive_scan: return scan(collective::exclusive_scan);
       case verb::barrier: return barrier();
       case verb::split: return split();
       case verb::send: return message(operation_type::send);
@@ -144,11 +147,13 @@ class interpreter {
     check_overlap(0, "in place they must be the same");
   }
 
-  void check_counts(const std::vector<std::size_t>& counts, std::uint64_t total, const char* role) const {
+  void check_counts(const std::vector<std::size_t>& counts, std::optional<std::uint64_t> total,
+                    const char* role) const {
     require(std::cmp_equal(counts.size(), size_), "there are {} counts for {} ranks", counts.size(), size_);
     require(std::ranges::max(counts) < most_bytes, "a count is {}", std::ranges::max(counts));
     const std::uint64_t together = std::reduce(counts.begin(), counts.end());
-    require(together == total, "the counts add up to {}, but the {} has {} elements", together, role, total);
+    if (total)
+      require(together == *total, "the counts add up to {}, but the {} has {} elements", together, role, *total);
   }
 
   void blocks(collective kind, bool reads, bool writes) {
@@ -158,8 +163,8 @@ class interpreter {
                                     : std::pair(call_.output.count(), call_.input.count());
     const auto [one_role, all_role] = gathers ? std::pair("input", "output") : std::pair("output", "input");
     std::uint64_t before_own = one * rank_;
-    if (call_.verb == verb::all_gather_v || call_.verb == verb::reduce_scatter_v) {
-      check_counts(call_.counts, all, all_role);
+    if (call_.verb >= verb::reduce_scatter_v && call_.verb <= verb::scatter_v) {
+      check_counts(call_.counts, reads && writes ? std::optional(all) : std::nullopt, all_role);
       require(call_.counts[rank_] == one, "this rank's count is {}, but the {} has {} elements", call_.counts[rank_],
               one_role, one);
       before_own = std::reduce(call_.counts.begin(), call_.counts.begin() + rank_);
@@ -174,6 +179,11 @@ class interpreter {
     }
     const auto lead = static_cast<std::int64_t>(before_own);
     check_overlap(gathers ? -lead : lead, "in place the smaller must be this rank's block of the larger");
+  }
+
+  void scan(collective kind) {
+    require(call_.op.kind() != avg, "avg does not apply to a scan: use sum, and divide");
+    whole_buffers(kind, true, true);
   }
 
   void all_to_all() {

@@ -15,10 +15,15 @@ enum class collective : std::uint8_t {
   gather,
   scatter,
   all_to_all,
+  scan,
+  exclusive_scan,
 };
 
+constexpr bool is_scan(collective kind) { return kind == collective::scan || kind == collective::exclusive_scan; }
+
 constexpr bool reduces(collective kind) {
-  return kind == collective::all_reduce || kind == collective::reduce || kind == collective::reduce_scatter;
+  return kind == collective::all_reduce || kind == collective::reduce || kind == collective::reduce_scatter ||
+         is_scan(kind);
 }
 
 constexpr bool has_root(collective kind) {
@@ -36,6 +41,8 @@ constexpr std::string_view to_string(collective kind) {
     case collective::gather: return "gather";
     case collective::scatter: return "scatter";
     case collective::all_to_all: return "all_to_all";
+    case collective::scan: return "scan";
+    case collective::exclusive_scan: return "exclusive_scan";
   }
   return "an unknown collective";
 }

@@ -133,6 +133,31 @@ class communicator {
     return call({verb::all_to_all, input, output}, std::forward<Options>(options), std::forward<Token>(token));
   }
 
+  /// Rank `r`'s `output` becomes the reduction of the `input` of ranks 0 to `r`. `avg` does not apply.
+  template <detail::options_or_token Options = call_options, token_for Token = as_future_t>
+  auto async_scan(const_buffer_view input, buffer_view output, reduction op, Options&& options = {},
+                  Token&& token = {}) {
+    return call({verb::scan, input, output, 0, std::move(op)}, std::forward<Options>(options),
+                std::forward<Token>(token));
+  }
+  template <detail::options_or_token Options = call_options, token_for Token = as_future_t>
+  auto async_scan(buffer_view data, reduction op, Options&& options = {}, Token&& token = {}) {
+    return call({verb::scan, data, data, 0, std::move(op)}, std::forward<Options>(options), std::forward<Token>(token));
+  }
+
+  /// The same for ranks 0 to `r - 1`. Rank 0's `output` is left alone.
+  template <detail::options_or_token Options = call_options, token_for Token = as_future_t>
+  auto async_exclusive_scan(const_buffer_view input, buffer_view output, reduction op, Options&& options = {},
+                            Token&& token = {}) {
+    return call({verb::exclusive_scan, input, output, 0, std::move(op)}, std::forward<Options>(options),
+                std::forward<Token>(token));
+  }
+  template <detail::options_or_token Options = call_options, token_for Token = as_future_t>
+  auto async_exclusive_scan(buffer_view data, reduction op, Options&& options = {}, Token&& token = {}) {
+    return call({verb::exclusive_scan, data, data, 0, std::move(op)}, std::forward<Options>(options),
+                std::forward<Token>(token));
+  }
+
   /// A reduce-scatter whose block `r` has `counts[r]` elements. All ranks pass the same counts.
   template <detail::options_or_token Options = call_options, token_for Token = as_future_t>
   auto async_reduce_scatter_v(const_buffer_view input, buffer_view output, std::vector<std::size_t> counts,
@@ -146,6 +171,22 @@ class communicator {
   auto async_all_gather_v(const_buffer_view input, buffer_view output, std::vector<std::size_t> counts,
                           Options&& options = {}, Token&& token = {}) {
     return call({verb::all_gather_v, input, output, sum, std::move(counts)}, std::forward<Options>(options),
+                std::forward<Token>(token));
+  }
+
+  /// A gather whose block `r` has `counts[r]` elements. All ranks pass the same counts.
+  template <detail::options_or_token Options = call_options, token_for Token = as_future_t>
+  auto async_gather_v(const_buffer_view input, buffer_view output, std::vector<std::size_t> counts, int root,
+                      Options&& options = {}, Token&& token = {}) {
+    return call({verb::gather_v, input, output, std::move(counts), root}, std::forward<Options>(options),
+                std::forward<Token>(token));
+  }
+
+  /// A scatter whose block `r` has `counts[r]` elements. All ranks pass the same counts.
+  template <detail::options_or_token Options = call_options, token_for Token = as_future_t>
+  auto async_scatter_v(const_buffer_view input, buffer_view output, std::vector<std::size_t> counts, int root,
+                       Options&& options = {}, Token&& token = {}) {
+    return call({verb::scatter_v, input, output, std::move(counts), root}, std::forward<Options>(options),
                 std::forward<Token>(token));
   }
 

@@ -45,12 +45,28 @@ class group {
   group& all_to_all(const_buffer_view input, buffer_view output, std::uint64_t tag = 0) {
     return add({verb::all_to_all, input, output}, tag);
   }
+  group& scan(const_buffer_view input, buffer_view output, reduction op, std::uint64_t tag = 0) {
+    return add({verb::scan, input, output, 0, std::move(op)}, tag);
+  }
+  group& scan(buffer_view data, reduction op, std::uint64_t tag = 0) { return scan(data, data, std::move(op), tag); }
+  group& exclusive_scan(const_buffer_view input, buffer_view output, reduction op, std::uint64_t tag = 0) {
+    return add({verb::exclusive_scan, input, output, 0, std::move(op)}, tag);
+  }
+  group& exclusive_scan(buffer_view data, reduction op, std::uint64_t tag = 0) {
+    return exclusive_scan(data, data, std::move(op), tag);
+  }
   group& reduce_scatter_v(const_buffer_view input, buffer_view output, counts each, reduction op,
                           std::uint64_t tag = 0) {
     return add({verb::reduce_scatter_v, input, output, std::move(op), std::move(each)}, tag);
   }
   group& all_gather_v(const_buffer_view input, buffer_view output, counts each, std::uint64_t tag = 0) {
     return add({verb::all_gather_v, input, output, sum, std::move(each)}, tag);
+  }
+  group& gather_v(const_buffer_view input, buffer_view output, counts each, int root, std::uint64_t tag = 0) {
+    return add({verb::gather_v, input, output, std::move(each), root}, tag);
+  }
+  group& scatter_v(const_buffer_view input, buffer_view output, counts each, int root, std::uint64_t tag = 0) {
+    return add({verb::scatter_v, input, output, std::move(each), root}, tag);
   }
   group& all_to_all_v(const_buffer_view input, counts to_each, buffer_view output, counts from_each,
                       std::uint64_t tag = 0) {

@@ -17,8 +17,12 @@ enum class verb : std::uint8_t {
   gather,
   scatter,
   all_to_all,
+  scan,
+  exclusive_scan,
   reduce_scatter_v,
   all_gather_v,
+  gather_v,
+  scatter_v,
   all_to_all_v,
   barrier,
   split,
@@ -42,6 +46,9 @@ struct request {
         op(std::move(combine)),
         counts(std::move(each)),
         output_counts(std::move(each_in_output)) {}
+  request(detail::verb name, const const_buffer_view& from, const buffer_view& to, std::vector<std::size_t> each,
+          int root) noexcept
+      : verb(name), input(from), output(to), rank(root), counts(std::move(each)) {}
 
   detail::verb verb;
   const_buffer_view input;
