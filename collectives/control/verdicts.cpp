@@ -1,6 +1,6 @@
 #include "collectives/control/verdicts.hpp"
 
-#include "collectives/engine/mailbox.hpp"
+#include "collectives/messages/transfer_state.hpp"
 #include "runtime/settings/units.hpp"
 
 #include <fmt/format.h>
@@ -17,7 +17,7 @@ constexpr std::size_t longest_action = 2048;
 
 std::string describe(const operation& op) {
   if (op.type == operation_type::close) return "close";
-  return op.type == operation_type::collective ? describe(op.call) : describe_message(op);
+  return op.type == operation_type::collective ? describe(op.call, op.key) : describe_message(op);
 }
 
 std::string verdicts::name(int rank) const {
@@ -86,17 +86,44 @@ failure verdicts::own(error_code code, std::string_view action, std::optional<st
 failure verdicts::held_up(const operation& op, clock::duration waited, const census& roll, std::uint32_t round,
                           int awaited_peer) const {
   const bool is_collective = op.type == operation_type::collective;
-  std::vector<int> silent;
-  std::vector<int> absent;
+  absentees found;
   for (int rank = 0; std::cmp_less(rank, hosts_.size()); ++rank) {
     if (!is_collective && rank != op.peer()) continue;
     if (roll.answer_of(rank).round < round) {
-      silent.push_back(rank);
+      found.silent.push_back(rank);
     } else if (is_collective ? roll.answer_of(rank).calls <= op.number : op.bytes_done == 0) {
-      absent.push_back(rank);
+      found.not_called.push_back(rank);
     }
   }
+  return held_up(op, waited, found, awaited_peer);
+}
 
+failure verdicts::overdue(const operation& op, time_point now, const absentees& found, int awaited_peer) const {
+  failure diagnosis = held_up(op, now - op.started - op.time_stopped, found, awaited_peer);
+  diagnosis.message.insert(0, "the deadline passed: ");
+  return diagnosis;
+}
+
+failure verdicts::message_overdue(const operation& op, time_point now) const {
+  const bool has_peer = op.peer() != any_source;
+  const std::string reason =
+      has_peer ? fmt::format("{} has not {}", name(op.peer()), op.type == operation_type::send ? "taken it" : "sent it")
+               : "no rank has sent it";
+  return blame(errc::timed_out,
+               fmt::format("the deadline passed: {} has waited {} on {}: {}", describe(op),
+                           format_duration(now - op.started - op.time_stopped), name(rank_), reason),
+               has_peer ? std::vector{op.peer()} : std::vector<int>());
+}
+
+failure verdicts::closed_on(const operation& op, int peer) const {
+  return blame(errc::rank_left,
+               fmt::format("{} has closed, but {} on {} still needs it", name(peer), describe(op), name(rank_)),
+               {peer});
+}
+
+failure verdicts::held_up(const operation& op, clock::duration waited, const absentees& found, int awaited_peer) const {
+  const bool is_collective = op.type == operation_type::collective;
+  const auto& [absent, silent, gave_up] = found;
   std::vector<std::string> reasons;
   if (!absent.empty()) {
     reasons.push_back(fmt::format("{} {} not made the {}call", names(absent), absent.size() == 1 ? "has" : "have",
@@ -108,9 +135,13 @@ failure verdicts::held_up(const operation& op, clock::duration waited, const cen
   }
   std::vector<int> culprits = absent;
   culprits.insert(culprits.end(), silent.begin(), silent.end());
+  if (!gave_up.empty()) reasons.push_back(fmt::format("{} had given up", names(gave_up)));
+  if (culprits.empty()) culprits = gave_up;
   if (op.where == memory::device && op.bytes_done == 0 && op.awaited.is_pending()) {
     culprits = {rank_};
     reasons = {"earlier work on its CUDA stream has not finished"};
+  } else if (!is_collective && op.peer() == any_source) {
+    reasons = {"no rank has sent it"};
   } else if (culprits.empty()) {
     if (awaited_peer >= 0) culprits.push_back(awaited_peer);
     reasons.push_back(awaited_peer < 0 ? "all have made the call, and it is still running"
@@ -119,7 +150,7 @@ failure verdicts::held_up(const operation& op, clock::duration waited, const cen
   return blame(errc::timed_out,
                fmt::format("{} has waited {} on {}: {}", describe(op), format_duration(waited), name(rank_),
                            fmt::join(reasons, "; ")),
-               culprits, is_collective ? std::optional(op.number) : std::nullopt);
+               culprits, op.is_ordered() ? std::optional(op.number) : std::nullopt);
 }
 
 }  // namespace rondo::detail

@@ -22,11 +22,26 @@ class verdicts {
   /// This rank's own doing: its name, then `action`.
   failure own(error_code code, std::string_view action, std::optional<std::uint64_t> number = {}) const;
 
+  /// `op` fails alone, since it needs `peer`.
+  failure closed_on(const operation& op, int peer) const;
+
+  /// The ranks that hold up an operation, by what they have answered.
+  struct absentees {
+    std::vector<int> not_called;
+    std::vector<int> silent;
+    std::vector<int> gave_up;
+  };
+  /// The deadline of `op` has passed. If nobody seems to hold it up, it is `awaited_peer`.
+  failure overdue(const operation& op, time_point now, const absentees& found, int awaited_peer) const;
+  /// The same for a send or a receive that fails alone, about which no rank is asked.
+  failure message_overdue(const operation& op, time_point now) const;
+
   /// Who holds up `op`, by the answers to the census `round`. If nobody seems to, it is `awaited_peer`.
   failure held_up(const operation& op, clock::duration waited, const census& roll, std::uint32_t round,
                   int awaited_peer) const;
 
  private:
+  failure held_up(const operation& op, clock::duration waited, const absentees& found, int awaited_peer) const;
   failure blame(error_code code, std::string message, const std::vector<int>& ranks,
                 std::optional<std::uint64_t> number = {}) const;
   std::string names(const std::vector<int>& ranks) const;

@@ -7,7 +7,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr clock::duration stall_time = 200ms;
 constexpr clock::duration census_time = 200ms;
 constexpr clock::duration comparison_time = 500ms;
 constexpr clock::duration latest_warning = 60s;
@@ -15,7 +14,6 @@ constexpr clock::duration suspects_grace = 1s;
 constexpr clock::duration shortest_stop = 100ms;
 
 clock::duration allowance_of(const operation& op) { return op.deadline - op.started - op.time_stopped; }
-clock::duration time_to_answer(const operation& op) { return std::min(census_time, allowance_of(op) / 4); }
 
 time_point next_report(const operation& op) {
   return op.watch.warned ? op.deadline : op.started + op.time_stopped + std::min(latest_warning, allowance_of(op) / 2);
@@ -24,18 +22,29 @@ time_point next_report(const operation& op) {
 }  // namespace
 
 watchdog::watchdog(const engine& collectives, control_plane& control, const verdicts& wording, logger log,
-                   clock::duration timeout, clock::duration unreachable_timeout)
-    : collectives_(collectives),
+                   clock::duration timeout, clock::duration unreachable_timeout, lone_review review_lone)
+    : review_lone_(std::move(review_lone)),
+      collectives_(collectives),
       control_(control),
       verdicts_(wording),
       log_(std::move(log)),
       longest_sleep_(std::clamp<clock::duration>(timeout / 16, 10ms, 2s)),
       grace_after_silence_(std::min(suspects_grace, unreachable_timeout / 25)) {}
 
+clock::duration watchdog::time_to_answer(const operation& op) noexcept {
+  return std::min(census_time, allowance_of(op) / 4);
+}
+
 time_point watchdog::watch(operation& op) noexcept {
   op.watch = {};
   op.time_stopped = {};
-  op.review_at = next_report(op) - time_to_answer(op);
+  if (op.key) {
+    op.review_at = std::min(op.started + stall_time, op.deadline - time_to_answer(op));
+  } else if (op.type != operation_type::collective && op.waits_for_ever()) {
+    return due_;  // An idle server is no cause for a warning.
+  } else {
+    op.review_at = op.fails_alone ? op.deadline : next_report(op) - time_to_answer(op);
+  }
   // Most operations have the same timeout, and so belong at the end.
   agenda_.insert(agenda_.end(), op);
   return due_ = std::min({due_, op.started + stall_time, op.review_at});
@@ -131,11 +140,12 @@ time_point watchdog::review_deadlines(time_point now) {
   auto each = agenda_.begin();
   while (each != agenda_.end() && each->review_at <= now) {
     operation& op = *each++;
-    const time_point again = review_deadline(op, now, census);
+    const time_point again = op.fails_alone ? review_lone_(op, now) : review_deadline(op, now, census);
     next = std::min(next, again);
     // One that only waits for answers stays due, since the last of them may come at any moment.
     if (op.watch.census != 0 && now >= next_report(op)) continue;
     op.watched.unlink();
+    if (again == never && op.fails_alone) continue;
     op.review_at = std::max(again, now + clock::duration(1));
     agenda_.insert(op);
   }

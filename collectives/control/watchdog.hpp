@@ -12,9 +12,17 @@ namespace rondo::detail {
 /// throws the `reported_failure` that says who is to blame.
 class watchdog {
  public:
+  /// Looks after an operation that fails alone, and returns when it next needs to, or `never` if that has ended.
+  using lone_review = std::function<time_point(operation& op, time_point now)>;
+
+  /// For how long a collective waits before the ranks compare their calls.
+  static constexpr clock::duration stall_time = std::chrono::milliseconds(200);
+  /// How long before its deadline the ranks are asked who holds `op` up.
+  static clock::duration time_to_answer(const operation& op) noexcept;
+
   /// The two timeouts are as in `options`.
   watchdog(const engine& collectives, control_plane& control, const verdicts& wording, logger log,
-           clock::duration timeout, clock::duration unreachable_timeout);
+           clock::duration timeout, clock::duration unreachable_timeout, lone_review review_lone);
 
   /// Watches `op` until its `watched` hook is unlinked. Returns when it first needs looking at.
   time_point watch(operation& op) noexcept;
@@ -27,6 +35,8 @@ class watchdog {
   /// For a link that nothing here may be using. It is no fault if the peer turns out to have closed.
   void note_lost_link(link_fault fault) { lost_links_.push_back(std::move(fault)); }
   bool has_suspect() const noexcept { return suspect_ || symptom_; }
+  /// Whether every lost link that it was told of has turned out to be no fault.
+  bool has_excused_all() const noexcept { return !has_suspect() && lost_links_.empty(); }
 
   /// Returns when it next needs to be called.
   time_point review(time_point now);
@@ -56,6 +66,7 @@ class watchdog {
       operation, boost::intrusive::member_hook<operation, decltype(operation::watched), &operation::watched>,
       boost::intrusive::key_of_value<review_time>, boost::intrusive::constant_time_size<false>>;
 
+  lone_review review_lone_;
   const engine& collectives_;
   control_plane& control_;
   const verdicts& verdicts_;

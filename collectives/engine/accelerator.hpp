@@ -54,7 +54,8 @@ class routes {
   /// As `link_table::use`.
   link* use(link_id id, memory kind) {
     link* const wire = links_.use(id);
-    return device_ && wire != nullptr ? &device_->carrier(id, *wire, kind) : wire;
+    // Keyed collectives have only host memory.
+    return device_ && wire != nullptr && id.lane != lane::keyed ? &device_->carrier(id, *wire, kind) : wire;
   }
 
   /// Null until an operation has device memory.

@@ -13,9 +13,7 @@ constexpr std::size_t most_queues = 8192;
 }  // namespace
 
 engine::engine(int rank, routes& links, statistics& counts, const message_limits& limits)
-    : shared_{{links, limits}, rank, counts} {
-  shared_.by_peer.resize(counts.ranks());
-}
+    : shared_{{links, limits}, rank, counts} {}
 
 void engine::submit(operation& op) {
   if (op.call.form == call_form::barrier) op.input = op.output = &token_;
@@ -40,7 +38,7 @@ void engine::begin_runs() {
   window& running = shared_.window;
   while (next_ != nullptr && shared_.budget > 0 && may_begin(*next_)) {
     if (spare_runs_.empty()) spare_runs_.push_back(std::make_unique<run>(shared_));
-    if (!spare_runs_.back()->begin(*next_, std::exchange(head_start_, {}))) return;
+    if (!spare_runs_.back()->begin(*next_, std::exchange(head_start_, {}), shared_.ordered)) return;
     runs_[running.end % window_size] = std::move(spare_runs_.back());
     spare_runs_.pop_back();
     dependencies_.note_begun(*next_);
@@ -129,7 +127,7 @@ void engine::quiesce() noexcept {
   next_ = nullptr;
   shared_.window = {};
   shared_.watched.clear();
-  shared_.by_peer.clear();
+  shared_.ordered.clear();
 }
 
 void engine::free_scratch() noexcept {

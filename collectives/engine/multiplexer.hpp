@@ -1,9 +1,8 @@
 #pragma once
 
 #include "collectives/engine/block_keeper.hpp"
-#include "collectives/engine/operation.hpp"
+#include "collectives/engine/run_link.hpp"
 #include "collectives/engine/window.hpp"
-#include "collectives/plan/schedule_cursor.hpp"
 #include "net/link/message_limits.hpp"
 #include "runtime/os/pooled_bytes.hpp"
 
@@ -27,7 +26,7 @@ struct stray_message {
 /// memory than that. Hence the oldest run never waits for a later one, however the two ranks' windows differ.
 ///
 /// A call that fails to get on puts its run to sleep, and `poll` wakes that run when it is worth calling again.
-class multiplexer {
+class multiplexer final : public run_link {
  public:
   /// What the multiplexers of one engine share.
   struct shared_state {
@@ -46,27 +45,17 @@ class multiplexer {
 
   multiplexer(int peer, shared_state& shared);
 
-  /// A send that has begun, and the queue in which it stands.
-  struct sender {
-    std::uint64_t run;
-    schedule_cursor* cursor;
-    std::size_t queue;
-  };
-
-  /// A run that is beginning will send here, until it calls `end_sending`.
-  void begin_sending(std::uint64_t run) noexcept;
-  void end_sending(std::uint64_t run) noexcept;
-  bool try_send(std::uint64_t run, signature call, std::span<const std::byte> payload, lending mode, memory kind);
-  /// Follows a send that the link has accepted, and completes it in its cursor when the link does.
-  void follow(const sender& begun);
-
-  /// As those of `link`, for the next message of `run`. After a `peek` that finds one, call `borrow` or `receive`.
-  const envelope* peek(std::uint64_t run);
-  const std::byte* borrow(std::uint64_t run, memory kind);
-  bool receive(std::uint64_t run, std::byte* destination);
-  void release(std::uint64_t run);
-  /// `run` will not take its next message for now, so that message may be set aside.
-  void stop_waiting(std::uint64_t run) noexcept { shared_.window.has_changed |= awaiting_message_.erase(run); }
+  void begin_sending(std::uint64_t run) noexcept override;
+  void end_sending(std::uint64_t run) noexcept override;
+  bool try_send(std::uint64_t run, signature call, std::span<const std::byte> payload, lending mode,
+                memory kind) override;
+  void follow(const sender& begun) override;
+  const envelope* peek(std::uint64_t run) override;
+  const std::byte* borrow(std::uint64_t run, memory kind) override;
+  bool receive(std::uint64_t run, std::byte* destination) override;
+  void release(std::uint64_t run) override;
+  /// Its next message may then be set aside.
+  void stop_waiting(std::uint64_t run) noexcept override { shared_.window.has_changed |= awaiting_message_.erase(run); }
 
   /// Calls `move` with each payload that is set aside for `run`, and from then on lends what that returns.
   template <class Move>
@@ -123,6 +112,24 @@ class multiplexer {
   run_set awaiting_message_;
   kept_messages set_aside_;
   std::size_t set_aside_weight_ = 0;
+};
+
+/// The multiplexers of one engine, each made on first use.
+class multiplexer_table final : public run_links {
+ public:
+  explicit multiplexer_table(multiplexer::shared_state& shared) noexcept : shared_(shared) {}
+
+  multiplexer& link_to(int peer) override {
+    by_peer_.resize(shared_.limits.is_local.size());
+    std::unique_ptr<multiplexer>& found = by_peer_[peer];
+    if (!found) found = std::make_unique<multiplexer>(peer, shared_);
+    return *found;
+  }
+  void clear() noexcept { by_peer_.clear(); }
+
+ private:
+  multiplexer::shared_state& shared_;
+  std::vector<std::unique_ptr<multiplexer>> by_peer_;
 };
 
 }  // namespace rondo::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rondo/error.hpp>
+#include <rondo/message.hpp>
 
 #include "collectives/engine/accelerator.hpp"
 #include "collectives/engine/signature.hpp"
@@ -15,6 +16,13 @@ namespace rondo::detail {
 struct schedule;
 
 enum class operation_type : std::uint8_t { collective, send, receive, close };
+
+/// What a receive asks of a message's count and type: the same as its own, no more of its type, or anything.
+enum class size_rule : std::uint8_t { exact, at_most, any };
+
+inline constexpr int any_source = -1;
+inline constexpr std::size_t largest_element = 4096;
+inline constexpr std::uint64_t most_elements = std::uint64_t{1} << 48U;
 
 /// One of the user's all-reduces that a fused one stands for.
 struct fused_part {
@@ -32,6 +40,7 @@ struct address_range {
     return {first, first + (buffer.count() * buffer.element_size())};
   }
 
+  std::size_t size() const noexcept { return end - begin; }
   bool overlaps(address_range other) const noexcept { return std::max(begin, other.begin) < std::min(end, other.end); }
   /// Grows to cover `other`, and all between the two.
   void include(address_range other) noexcept {
@@ -43,7 +52,7 @@ struct address_range {
 /// One call in flight. Its caller owns it, and gets it back in a list of finished ones.
 struct operation : boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>> {
   operation_type type = operation_type::collective;
-  /// For a send or a receive, `root` is the peer.
+  /// For a send or a receive, `root` is the peer, or `any_source`.
   problem shape;
   /// The caller fills in all but the number and the algorithm.
   signature call;
@@ -59,6 +68,14 @@ struct operation : boost::intrusive::list_base_hook<boost::intrusive::link_mode<
   fold_kernel kernel = nullptr;
   /// If there are any, they stand for the buffers, and are packed into scratch memory for the time that it runs.
   std::span<const fused_part> parts;
+  /// Set for a collective that is matched by it, and not by its place in the order.
+  std::optional<std::uint64_t> key;
+  /// Its deadline or its cancellation does not fail the communicator.
+  bool fails_alone = false;
+  // For a receive. Unless its size is exact, it says in `arrival` what it has matched.
+  detail::size_rule size_rule = size_rule::exact;
+  bool takes_any_tag = false;
+  message* arrival = nullptr;
   time_point started;
   time_point deadline = never;
   /// The caller gave the deadline. Any other moves on by the time for which this process is stopped.
@@ -76,7 +93,9 @@ struct operation : boost::intrusive::list_base_hook<boost::intrusive::link_mode<
   /// The longest message of a send that has been accepted.
   std::uint64_t chunk = 0;
   /// The mailbox's list that it is in.
-  const void* list = nullptr;
+  boost::intrusive::list<operation>* list = nullptr;
+  /// Its channel's count of messages at the end of a send.
+  std::uint64_t last_message = 0;
   /// The host's copy of a small message in device memory, and where a receive must put it in the end.
   std::vector<std::byte> host_copy;
   std::byte* device_output = nullptr;
@@ -98,6 +117,9 @@ struct operation : boost::intrusive::list_base_hook<boost::intrusive::link_mode<
   bool hears_from_all() const noexcept {
     return !has_root(call.kind) && !is_scan(call.kind) && call.form != call_form::uneven && bytes() > 0;
   }
+  bool is_ordered() const noexcept { return type == operation_type::collective && !key; }
+  /// Whether its caller has said that it has no deadline.
+  bool waits_for_ever() const noexcept { return has_own_deadline && deadline == never; }
   int peer() const noexcept { return shape.root; }
   std::uint64_t bytes() const noexcept { return shape.count * call.element_size; }
 };

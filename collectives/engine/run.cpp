@@ -10,22 +10,17 @@ constexpr std::size_t least_charge = 4096;
 
 std::size_t packed_size(const operation& op) { return op.parts.empty() ? 0 : std::bit_ceil(op.bytes()); }
 
-std::size_t aligned_for_device(std::size_t bytes) { return (bytes + 255) / 256 * 256; }
+std::size_t aligned_for_device(std::size_t bytes) { return boost::alignment::align_up(bytes, 256); }
 
 }  // namespace
-
-multiplexer& run::shared_state::link_to(int peer) {
-  std::unique_ptr<multiplexer>& shared = by_peer[peer];
-  if (!shared) shared = std::make_unique<multiplexer>(peer, *this);
-  return *shared;
-}
 
 std::size_t run::scratch_needed(const operation& op) noexcept {
   return packed_size(op) + (op.work->plan.scratch * op.work->plan.scratch_rounds * op.call.element_size);
 }
 
-bool run::begin(operation& op, head_start reached) {
+bool run::begin(operation& op, head_start reached, run_links& links) {
   if (!op.awaited.is_ready()) return false;
+  links_ = &links;
   op_ = &op;
   work_ = op.work.get();
   device_ = op.where == memory::device ? &shared_.links.device()->arithmetic() : nullptr;
@@ -56,7 +51,7 @@ bool run::begin(operation& op, head_start reached) {
   for (std::size_t queue = 0; queue < work_->queues.size(); ++queue) {
     const schedule::queue& line = work_->queues[queue];
     if (line.way == schedule::direction::send && !has_sent_all(queue))
-      shared_.link_to(line.peer).begin_sending(op.number);
+      links_->link_to(line.peer).begin_sending(op.number);
   }
   return true;
 }
@@ -66,7 +61,7 @@ bool run::begin(operation& op, head_start reached) {
 std::optional<std::byte*> run::device_scratch(operation& op, std::size_t bytes) {
   const auto relocate_all = [&](auto move) {
     for (const schedule::queue& line : work_->queues) {
-      if (line.way == schedule::direction::receive) shared_.link_to(line.peer).relocate(op.number, move);
+      if (line.way == schedule::direction::receive) shared_.ordered.link_to(line.peer).relocate(op.number, move);
     }
   };
   std::size_t total = aligned_for_device(bytes);
@@ -95,7 +90,7 @@ void run::catch_up(head_start reached) {
   if (!reached.next_is_sending) return;
   cursor_.begin(reached.steps);
   const std::size_t queue = work_->rules[reached.steps].tickets.front().queue;
-  shared_.link_to(work_->queues[queue].peer).follow({op_->number, &cursor_, queue});
+  links_->link_to(work_->queues[queue].peer).follow({op_->number, &cursor_, queue});
 }
 
 void run::move_parts(bool packs) {
@@ -148,7 +143,7 @@ bool run::step_queue(std::size_t queue) {
     return line.way == schedule::direction::receive ? receive(queue, number) : compute(queue, number);
   }
   if (!(is_empty ? skip(queue, number) : send(queue, number))) return false;
-  if (has_sent_all(queue)) shared_.link_to(line.peer).end_sending(op_->number);
+  if (has_sent_all(queue)) links_->link_to(line.peer).end_sending(op_->number);
   return true;
 }
 
@@ -163,7 +158,7 @@ bool run::skip(std::size_t queue, std::uint32_t number) {
 bool run::send(std::size_t queue, std::uint32_t number) {
   const step& action = work_->plan.steps[number];
   const int peer = action.to.rank();
-  multiplexer& to = shared_.link_to(peer);
+  run_link& to = links_->link_to(peer);
   if (!cursor_.may_begin(queue)) return false;
 
   const std::uint64_t round = cursor_.at(queue).round;
@@ -191,7 +186,7 @@ bool run::receive(std::size_t queue, std::uint32_t number) {
   if (!has_arrived(peer, action, bytes)) return false;
 
   // Taking in a message whose step must wait lets its send complete, which the wait may be for.
-  multiplexer& from = shared_.link_to(peer);
+  run_link& from = links_->link_to(peer);
   if (action.operands.size() > 1 || on_device() || !cursor_.may_begin(queue)) {
     if (from.borrow(op_->number, op_->where) != nullptr) return compute(queue, number);
   } else if (from.receive(op_->number, bytes == 0 ? nullptr : address(action, action.to, round))) {
@@ -208,7 +203,7 @@ bool run::receive(std::size_t queue, std::uint32_t number) {
 // Whether this run's next message from `peer` is there. Throws unless it is the one that `action` expects.
 // After a skipped call all later ones differ too, so a run throws only once no earlier one is left to do so.
 bool run::has_arrived(int peer, const step& action, std::size_t bytes) {
-  const envelope* const head = shared_.link_to(peer).peek(op_->number);
+  const envelope* const head = links_->link_to(peer).peek(op_->number);
   if (head == nullptr) {
     awaited_sender_ = peer;
     return false;
@@ -216,9 +211,9 @@ bool run::has_arrived(int peer, const step& action, std::size_t bytes) {
   const signature theirs = signature::of(head->label);
   if (const signature ours = signature_for(action); theirs != ours) {
     if (op_->number == shared_.window.oldest)
-      throw disagreement{shared_.rank, describe(ours), peer, describe(theirs), op_->number};
+      throw disagreement{shared_.rank, describe(ours, op_->key), peer, describe(theirs, op_->key), op_->number};
     has_seen_mismatch_ = true;
-    shared_.link_to(peer).stop_waiting(op_->number);
+    links_->link_to(peer).stop_waiting(op_->number);
     return false;
   }
   if (head->size != bytes)
@@ -249,14 +244,14 @@ bool run::compute(std::size_t queue, std::uint32_t number) {
     }
     const int peer = source.from.rank();
     if (peer != work_->queues[queue].peer && !has_arrived(peer, action, bytes)) return false;
-    operands.push_back({shared_.link_to(peer).borrow(op_->number, op_->where), source.weight});
+    operands.push_back({links_->link_to(peer).borrow(op_->number, op_->where), source.weight});
     if (operands.back().data == nullptr) return false;
   }
   start_job({count == 0 ? nullptr : address(action, action.to, round), operands, count,
              static_cast<std::uint32_t>(shared_.counts.ranks())});
   for (const operand& source : action.operands) {
     if (!source.from.is_peer()) continue;
-    shared_.link_to(source.from.rank()).release(op_->number);
+    links_->link_to(source.from.rank()).release(op_->number);
     shared_.counts.with(source.from.rank()).bytes_received += bytes;
   }
   charge(bytes);

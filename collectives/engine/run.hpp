@@ -13,13 +13,12 @@ class run {
   struct shared_state : multiplexer::shared_state {
     int rank;
     statistics& counts;
-    std::vector<std::unique_ptr<multiplexer>> by_peer;
     host_reducer arithmetic;
     std::vector<fold_operand> operands;
     /// The work that the present poll may still do, in bytes.
     std::ptrdiff_t budget = 0;
-
-    multiplexer& link_to(int peer);
+    /// For the ordered collectives.
+    multiplexer_table ordered{*this};
   };
 
   explicit run(shared_state& shared) : shared_(shared) {}
@@ -27,7 +26,7 @@ class run {
   static std::size_t scratch_needed(const operation& op) noexcept;
 
   /// False if the device is not ready for `op` yet.
-  bool begin(operation& op, head_start reached);
+  bool begin(operation& op, head_start reached, run_links& links);
   /// Takes a step in each queue that can. False if none could.
   bool advance();
   bool is_finished() const noexcept { return stage_ == stage::finished; }
@@ -66,6 +65,7 @@ class run {
   std::byte* address(const step& action, location where, std::uint64_t round) const noexcept;
 
   shared_state& shared_;
+  run_links* links_ = nullptr;
   const operation* op_ = nullptr;
   const schedule* work_ = nullptr;
   /// Null on the host.

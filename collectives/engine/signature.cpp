@@ -21,9 +21,10 @@ std::string describe_arguments(const signature& call) {
 
 }  // namespace
 
-std::string describe(const signature& call) {
+std::string describe(const signature& call, std::optional<std::uint64_t> key) {
+  const std::string which = key ? fmt::format("with key {}", *key) : fmt::format("#{}", call.number);
   if (call.form == call_form::barrier || call.form == call_form::split) {
-    return fmt::format("{} #{}{}", call.form == call_form::split ? "split" : "barrier", call.number,
+    return fmt::format("{} {}{}", call.form == call_form::split ? "split" : "barrier", which,
                        call.tag == 0 ? "" : fmt::format(" (tag {})", call.tag));
   }
   std::string text = describe_arguments(call);
@@ -32,7 +33,7 @@ std::string describe(const signature& call) {
   } else if (call.tag != 0) {
     text += fmt::format(", tag {}", call.tag);
   }
-  return fmt::format("{} #{} ({})", to_string(call.kind), call.number, text);
+  return fmt::format("{} {} ({})", to_string(call.kind), which, text);
 }
 
 }  // namespace rondo::detail

@@ -6,6 +6,7 @@
 #include "net/link/link.hpp"
 
 #include <bit>
+#include <optional>
 
 namespace rondo::detail {
 
@@ -69,7 +70,7 @@ constexpr std::uint64_t digest(std::uint64_t so_far, std::uint64_t value) noexce
   return (mixed ^ (mixed >> 29U)) + 1;
 }
 
-/// For people: `all_reduce #7 (1024 x float32, sum, ring)`.
-std::string describe(const signature& call);
+/// For people: `all_reduce #7 (1024 x float32, sum, ring)`, or `all_reduce with key 7 (…)`.
+std::string describe(const signature& call, std::optional<std::uint64_t> key = {});
 
 }  // namespace rondo::detail

@@ -36,6 +36,8 @@ class statistics {
 
   int ranks() const noexcept { return static_cast<int>(traffic_.size()); }
   traffic& with(int peer) noexcept { return traffic_[peer]; }
+  /// It never changes, so it needs no lock.
+  const std::string& host_of(int peer) const noexcept { return peers_[peer].host; }
   void count_success() noexcept { successes_ += 1; }
 
   void note_link(link_id id, const link& opened, std::string reason) {
@@ -60,7 +62,7 @@ class statistics {
       result.links_mended += peer.links_mended = traffic_[rank].links_mended.get();
       peer.waited = std::chrono::nanoseconds(traffic_[rank].nanoseconds_waited.get());
     }
-    // Collectives and messages have a link each.
+    // Each lane has a link of its own.
     for (const auto& [id, gauges] : gauges_) {
       peer_stats& peer = result.peers[id.peer];
       peer.streams = std::max(peer.streams, gauges->streams.load());

@@ -13,8 +13,8 @@ constexpr auto verb_names = std::to_array<std::string_view>(
     {"all_reduce",       "broadcast",    "reduce",     "reduce_scatter", "all_gather",
      "gather",           "scatter",      "all_to_all", "scan",           "exclusive_scan",
      "reduce_scatter_v", "all_gather_v", "gather_v",   "scatter_v",      "all_to_all_v",
-     "barrier",          "split",        "send",       "recv",           "close"});
-constexpr std::uint64_t most_bytes = std::uint64_t{1} << 48U;
+     "barrier",          "split",        "send",       "recv",           "recv_some",
+     "recv_message",     "close"});
 
 class interpreter {
  public:
@@ -28,6 +28,16 @@ class interpreter {
     op_.where = memory::host;
     op_.bytes_done = 0;
     op_.call = {.tag = call_.options.tag};
+    op_.key = call_.options.key;
+    op_.fails_alone = call_.options.fail_alone || op_.key;
+    op_.size_rule = size_rule::exact;
+    op_.takes_any_tag = false;
+    take_arguments();
+    if (op_.fails_alone) check_lone_call();
+  }
+
+ private:
+  void take_arguments() {
     const bool is_root = call_.rank == rank_;
     switch (call_.verb) {
       case verb::all_reduce: return whole_buffers(collective::all_reduce, true, true);
@@ -49,11 +59,22 @@ class interpreter {
       case verb::split: return split();
       case verb::send: return message(operation_type::send);
       case verb::recv: return message(operation_type::receive);
+      case verb::recv_some: return matched_receive(size_rule::at_most);
+      case verb::recv_message: return matched_receive(size_rule::any);
       case verb::close: op_.type = operation_type::close;
     }
   }
 
- private:
+  void check_lone_call() const {
+    const bool is_collective = op_.type == operation_type::collective;
+    const char* const option = op_.key ? "a key" : "fail_alone";
+    require(!call_.is_grouped, "a group cannot have {}", option);
+    require(op_.type != operation_type::close, "it cannot have {}", option);
+    require(is_collective || !op_.key, "only a collective has a key; messages match by their tag");
+    require(!is_collective || op_.key, "a collective can fail alone only if it has a key");
+    require(op_.where == memory::host, "a call with {} needs host memory", option);
+  }
+
   template <class... Args>
   void require(bool holds, fmt::format_string<Args...> format, Args&&... args) const {
     if (!holds) reject(format, fmt::make_format_args(args...));
@@ -66,7 +87,7 @@ class interpreter {
   void check_buffer(const_buffer_view buffer, const char* role) const {
     require(buffer.element_size() != 0, "the {} has no element type that a pointer and a dtype can describe", role);
     require(buffer.element_size() <= largest_element, "elements may have {} bytes at most", largest_element);
-    require(buffer.count() < most_bytes, "the {} claims {} elements", role, buffer.count());
+    require(buffer.count() < most_elements, "the {} claims {} elements", role, buffer.count());
     require(buffer.data() != nullptr || buffer.count() == 0, "the {} is null, but claims {} elements", role,
             buffer.count());
   }
@@ -150,7 +171,7 @@ class interpreter {
   void check_counts(const std::vector<std::size_t>& counts, std::optional<std::uint64_t> total,
                     const char* role) const {
     require(std::cmp_equal(counts.size(), size_), "there are {} counts for {} ranks", counts.size(), size_);
-    require(std::ranges::max(counts) < most_bytes, "a count is {}", std::ranges::max(counts));
+    require(std::ranges::max(counts) < most_elements, "a count is {}", std::ranges::max(counts));
     const std::uint64_t together = std::reduce(counts.begin(), counts.end());
     if (total)
       require(together == *total, "the counts add up to {}, but the {} has {} elements", together, role, *total);
@@ -223,6 +244,18 @@ class interpreter {
     take_rank("peer");
     take_buffers(type == operation_type::send, type == operation_type::receive);
     set_count(type == operation_type::send ? call_.input.count() : call_.output.count());
+  }
+
+  void matched_receive(size_rule rule) {
+    require(call_.options.tag == 0, "give the tag in the rondo::match, not in the call_options");
+    call_.rank = call_.wanted.source.value_or(rank_);
+    message(operation_type::receive);
+    require(op_.where == memory::host, "it needs host memory");
+    op_.shape.root = call_.wanted.source.value_or(any_source);
+    op_.call.tag = call_.wanted.tag.value_or(0);
+    op_.takes_any_tag = !call_.wanted.tag;
+    op_.size_rule = rule;
+    op_.arrival = call_.arrival;
   }
 
   request& call_;

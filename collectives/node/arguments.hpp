@@ -6,8 +6,6 @@
 
 namespace rondo::detail {
 
-inline constexpr std::size_t largest_element = 4096;
-
 /// Fills in what `op` is to do, from a call on `rank` of `size`. Throws `invalid_argument`, saying what is wrong.
 void interpret(request& call, int rank, int size, operation& op);
 

@@ -27,7 +27,8 @@ class call_cache {
   /// Whether its `key_of` says all there is to say about it.
   static bool is_cacheable(const request& what) noexcept {
     return (what.verb <= verb::exclusive_scan || what.verb == verb::barrier) && !what.input.stream() &&
-           !what.output.stream() && what.op.kind() != reduction_kind::user_defined;
+           !what.output.stream() && what.op.kind() != reduction_kind::user_defined && !what.options.key &&
+           !what.options.fail_alone;
   }
 
   static key key_of(const request& what) noexcept {

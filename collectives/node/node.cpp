@@ -8,6 +8,8 @@ namespace {
 
 // The kernel gives no event when the last byte sent is acknowledged.
 constexpr auto drain_interval = std::chrono::milliseconds(2);
+// Links that are in use are looked at this often, since watching them would slow down each message.
+constexpr auto sweep_interval = std::chrono::milliseconds(10);
 
 // Enough for what is in flight, for what the kernels of both hosts hold, and for acknowledgements that are under way.
 std::size_t replay_window_for(const message_limits& limits) {
@@ -24,9 +26,12 @@ node::node(node_setup setup)
       log_(setup.log),
       planner_(rank_, setup.job, setup.planning, setup.log),
       engine_(rank_, routes_, counts_, planner_.limits()),
-      mailbox_(rank_, routes_, counts_, planner_.limits()),
+      message_settings_(setup.messages),
+      mailbox_({rank_, routes_, counts_, planner_.limits(), message_settings_, verdicts_, finished_}),
+      keyed_({rank_, routes_, counts_, planner_.limits(), message_settings_, verdicts_, finished_}, planner_),
       control_(rank_, counts_.ranks(), links_, verdicts_),
-      watchdog_(engine_, control_, verdicts_, setup.log, setup.timeout, setup.unreachable_timeout),
+      watchdog_(engine_, control_, verdicts_, setup.log, setup.timeout, setup.unreachable_timeout,
+                [this](operation& op, time_point now) { return review_lone(op, now); }),
       mender_(
           {rank_, outage_limits(setup.unreachable_timeout, setup.job.network),
            setup.replay_window.value_or(replay_window_for(planner_.limits())), [this] { alarm_ = time_point::min(); }},
@@ -71,6 +76,9 @@ void node::install(link_id id, std::unique_ptr<link> opened, std::string reason,
   if (!is_new) return;
   if (carries_data(id.lane)) counts_.note_link(id, *opened, std::move(reason));
   links_.install(id, std::move(opened));
+  if (id.lane == lane::point_to_point) mailbox_.meet(id.peer);
+  if (id.lane == lane::keyed) keyed_.meet(id.peer);
+  if (id.lane == lane::point_to_point || id.lane == lane::keyed) alarm_ = time_point::min();
   if (id.lane != lane::control) return;
   control_.add_neighbour(id.peer, is_bridge);
   if (is_bridge) log_.debug("rank {} is a new control neighbour", id.peer);
@@ -81,8 +89,9 @@ void node::could_not_open(link_id id, const failure& cause, time_point now, bool
   if (is_over()) return;
   // The peer would only see its link end, so it must be told of a shortage here.
   const bool is_shortage = cause.code == errc::limit_reached && carries_data(id.lane);
-  if (id.lane != lane::control && !is_shortage) return links_.could_not_open(id, cause);
-  if (!vital && !is_shortage) {
+  if (id.lane != lane::control && !is_shortage) {
+    links_.could_not_open(id, cause);
+  } else if (!vital && !is_shortage) {
     control_.give_up_on(id.peer, now);
   } else {
     watchdog_.suspect({id.peer, cause}, now);
@@ -98,7 +107,7 @@ void node::redial_failed(link_id id, std::uint32_t generation, const failure& ca
 
 bool node::try_straight(const request& what, const brief_wait& wait) noexcept {
   if (!call_cache::is_cacheable(what) || phase_ != phase::open || !engine_.is_idle() || control_.must_check_next() ||
-      watchdog_.has_suspect() || mailbox_.size() >= most_operations) {
+      watchdog_.has_suspect() || outstanding() >= most_operations) {
     return false;
   }
   const straight_run* const prepared = cache_.find(call_cache::key_of(what));
@@ -136,6 +145,10 @@ void node::submit(operation& op) {
     close_ = &op;
     phase_ = phase::finishing;
     alarm_ = op.started;
+    guarded(op.started, [&] {
+      mailbox_.begin_closing();
+      return true;
+    });
     return;
   }
   try {
@@ -152,12 +165,14 @@ void node::submit(operation& op) {
     start(op);
     return true;
   });
+  if (!op.is_ordered()) note_traffic(op.started);
 }
 
 void node::check(operation& op, std::size_t along_with) {
-  if (engine_.operations().size() + mailbox_.size() + along_with >= most_operations) {
+  if (outstanding() + along_with >= most_operations) {
     raise(errc::limit_reached, "no more than {} operations may be outstanding", most_operations);
   }
+  if (op.key) return keyed_.prepare(op);
   if (op.type == operation_type::collective && !op.work) planner_.prepare(op);
 }
 
@@ -166,7 +181,8 @@ void node::check_all(std::span<operation* const> ops) {
 }
 
 void node::start(operation& op) {
-  if (op.type != operation_type::collective) return mailbox_.submit(op, finished_);
+  if (op.key) return keyed_.submit(op);
+  if (op.type != operation_type::collective) return mailbox_.submit(op);
   op.number = control_.calls();
   op.call.number = static_cast<std::uint32_t>(op.number);
   engine_.submit(op);
@@ -188,12 +204,51 @@ bool node::poll(time_point now) {
     const bool device_moved = device() && device()->poll();
     const bool collectives_moved = engine_.poll(finished_);
     if (engine_.wants_device_chunks() != planner_.uses_device_chunks()) change_chunks();
-    return (!mailbox_.empty() && mailbox_.poll(finished_)) || collectives_moved || device_moved;
+    const bool keys_moved = !keyed_.empty() && keyed_.poll(now);
+    return (!mailbox_.empty() && mailbox_.poll(now)) || keys_moved || collectives_moved || device_moved;
   });
+  note_traffic(now);
   awaited_peer_ = moved || engine_.operations().empty() ? -1 : engine_.awaited_peer();
   last_poll_ = now;
   if (phase_ == phase::finishing && !is_busy()) alarm_ = now;
   return moved;
+}
+
+void node::note_traffic(time_point now) noexcept {
+  if (is_over()) return;
+  if (unasked_traffic() != traffic_at_sweep_) {
+    is_listening_ = false;
+    alarm_ = std::min(alarm_, now + sweep_interval);
+  }
+  if (mailbox_.channels().has_lost_links() || keyed_.channels().has_lost_links()) alarm_ = now;
+}
+
+void node::stop_listening(time_point now) noexcept {
+  if (std::exchange(is_listening_, false)) alarm_ = std::min(alarm_, is_busy() ? now + sweep_interval : now);
+}
+
+time_point node::sweep(time_point now) {
+  is_listening_ = false;
+  if (is_draining_ || watchdog_.has_suspect()) return never;
+  if (watchdog_.has_excused_all()) {
+    mailbox_.channels().excuse_lost_links();
+    if (keyed_.channels().excuse_lost_links()) keyed_.wake_all();
+  }
+  time_point next = std::min(mailbox_.sweep(now), keyed_.sweep(now));
+  for (channel_table* const channels : {&mailbox_.channels(), &keyed_.channels()}) {
+    if (channels->has_lost_links()) next = now;
+    for (link_fault& fault : channels->take_lost_links()) watchdog_.note_lost_link(std::move(fault));
+  }
+  const bool is_quiet = std::exchange(traffic_at_sweep_, unasked_traffic()) == unasked_traffic();
+  is_listening_ = is_quiet && !(mailbox_.channels().empty() && keyed_.channels().empty());
+  return is_quiet ? next : std::min(next, now + sweep_interval);
+}
+
+time_point node::review_lone(operation& op, time_point now) {
+  if (op.key) return keyed_.review(op, now);
+  if (now < op.deadline) return op.deadline;
+  mailbox_.time_out(op, now);
+  return never;
 }
 
 void node::change_chunks() {
@@ -212,7 +267,7 @@ void node::attend(time_point now) {
     for (link_fault& fault : mender_.take_faults()) watchdog_.note_lost_link(std::move(fault));
     control_.poll(now);
     // A link that has broken meanwhile has set the alarm.
-    const time_point next = std::min({mend_at, control_.bridge_gaps(now), watchdog_.review(now)});
+    const time_point next = std::min({mend_at, control_.bridge_gaps(now), watchdog_.review(now), sweep(now)});
     alarm_ = std::min(alarm_, next);
     if (close_ != nullptr && !is_busy() && !watchdog_.has_suspect()) continue_closing(now);
     return true;
@@ -220,15 +275,18 @@ void node::attend(time_point now) {
 }
 
 operation* node::take_finished() noexcept {
-  if (finished_.empty()) {
-    if (is_over()) engine_.free_scratch();
-    return nullptr;
-  }
+  if (finished_.empty()) return nullptr;
   operation& op = finished_.front();
   finished_.pop_front();
   op.watched.unlink();
   if (!op.outcome && op.type != operation_type::close) counts_.count_success();
   return &op;
+}
+
+void node::free_memory() noexcept {
+  engine_.free_scratch();
+  mailbox_.free_memory();
+  keyed_.free_memory();
 }
 
 void node::continue_closing(time_point now) {
@@ -238,6 +296,11 @@ void node::continue_closing(time_point now) {
     deliver_by_ = close_->has_own_deadline ? close_->deadline : later_by(now, timeout_);
     mender_.begin_closing();
     control_.say_goodbye();
+  }
+  is_draining_ = is_draining_ || (keyed_.say_closing() && mailbox_.is_flushed()) || now >= close_->deadline;
+  if (!is_draining_) {
+    alarm_ = std::min({alarm_, close_->deadline, now + drain_interval});
+    return;
   }
   bool drained = !mender_.is_dialling_for_data();
   for (const link_id id : links_.open_links())
@@ -258,13 +321,18 @@ void node::continue_closing(time_point now) {
 
 void node::cancel(operation& op, errc code, std::string_view action, bool may_withdraw) {
   if (is_over()) return;
-  if (may_withdraw && mailbox_.withdraw(op)) {
-    if (phase_ == phase::finishing) alarm_ = time_point::min();
-    return refuse(op, {errc::cancelled, describe(op) + " was cancelled before anything matched it"});
-  }
-  const bool is_collective = op.type == operation_type::collective;
-  fail(verdicts_.own(code, fmt::format("{} {}", action, describe(op)),
-                     is_collective ? std::optional(op.number) : std::nullopt));
+  const failure why = verdicts_.own(code, fmt::format("{} {}", action, describe(op)),
+                                    op.is_ordered() ? std::optional(op.number) : std::nullopt);
+  if (op.is_ordered() || op.type == operation_type::close || !may_withdraw) return fail(why);
+  alarm_ = time_point::min();
+  guarded(op.started, [&] {
+    if (op.key) {
+      keyed_.give_up(op, {errc::cancelled, why.message, why.culprits});
+    } else if (!mailbox_.give_up(op, {errc::cancelled, describe(op) + " was cancelled"})) {
+      fail(why);
+    }
+    return true;
+  });
 }
 
 void node::abort(error_code code, std::string_view action) { abort(verdicts_.own(code, action)); }
@@ -290,6 +358,7 @@ void node::fail(failure diagnosis) {
 void node::end(phase last) {
   phase_ = last;
   alarm_ = never;
+  is_listening_ = false;
   if (device()) device()->quiesce();
   engine_.quiesce();
   control_.forget_neighbours();
@@ -298,6 +367,7 @@ void node::end(phase last) {
   operation_list ended;
   ended.splice(ended.end(), engine_.operations());
   mailbox_.take_all(ended);
+  keyed_.take_all(ended);
   if (close_ != nullptr) ended.push_back(*std::exchange(close_, nullptr));
   for (operation& op : ended) op.outcome = failure_;
   finished_.splice(finished_.end(), ended);

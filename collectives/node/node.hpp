@@ -2,8 +2,7 @@
 
 #include "collectives/control/link_mender.hpp"
 #include "collectives/control/watchdog.hpp"
-#include "collectives/engine/mailbox.hpp"
-#include "collectives/engine/planner.hpp"
+#include "collectives/keyed/keyed_engine.hpp"
 #include "collectives/node/call_cache.hpp"
 
 namespace rondo::detail {
@@ -19,6 +18,7 @@ struct node_setup {
   std::chrono::milliseconds unreachable_timeout = options().unreachable_timeout;
   /// What a resumable link may keep for replay. By default that follows from the path.
   std::optional<std::size_t> replay_window;
+  message_settings messages;
 };
 
 /// One rank of one communicator, as a state machine with no I/O of its own and no clock: its owner opens the links
@@ -71,7 +71,12 @@ class node {
   void attend(time_point now);
   time_point alarm() const noexcept { return alarm_; }
 
-  /// Fails the communicator, unless `op` is a receive that nothing has matched, and `may_withdraw`.
+  /// Messages and keys come unasked, so `attend` reads their links too. True if those have fallen quiet, and the owner
+  /// must watch them; it then calls `stop_listening` when one may be ready.
+  bool is_listening() const noexcept { return is_listening_; }
+  void stop_listening(time_point now) noexcept;
+
+  /// Fails `op` alone if that is harmless and it `may_withdraw`, and otherwise the communicator.
   void cancel(operation& op, errc code, std::string_view action, bool may_withdraw = true);
   /// Fails the communicator, as this rank's doing.
   void abort(error_code code, std::string_view action);
@@ -81,9 +86,11 @@ class node {
   bool has_finished_any() const noexcept { return !finished_.empty(); }
   /// Gives back an operation that has finished, or null. The links that were removed must have been destroyed.
   operation* take_finished() noexcept;
+  /// For when it is over, and its links have been destroyed: until then they may read what was sent.
+  void free_memory() noexcept;
   /// Whether a poll could begin the newest collective, which is not queued behind others that have yet to begin.
   bool is_keeping_up() const noexcept { return engine_.is_keeping_up(); }
-  bool is_busy() const noexcept { return !engine_.operations().empty() || !mailbox_.empty(); }
+  bool is_busy() const noexcept { return !engine_.operations().empty() || !mailbox_.empty() || !keyed_.empty(); }
   bool moves_data() const noexcept { return is_busy() && !watchdog_.has_suspect(); }
   phase state() const noexcept { return phase_; }
   bool is_over() const noexcept { return phase_ == phase::closed || phase_ == phase::failed; }
@@ -91,6 +98,8 @@ class node {
   /// The number of the first collective that has not succeeded here.
   std::uint64_t first_incomplete() const noexcept;
   std::uint64_t calls() const noexcept { return control_.calls(); }
+  /// The messages that it holds for keyed collectives.
+  std::size_t held_for_keys() const noexcept { return keyed_.held(); }
   /// Any thread may read these.
   const statistics& counts() const noexcept { return counts_; }
 
@@ -99,7 +108,12 @@ class node {
   bool guarded(time_point now, Work work);
   void check(operation& op, std::size_t along_with);
   void start(operation& op);
+  std::size_t outstanding() const noexcept { return engine_.operations().size() + mailbox_.size() + keyed_.size(); }
   void change_chunks();
+  time_point review_lone(operation& op, time_point now);
+  time_point sweep(time_point now);
+  void note_traffic(time_point now) noexcept;
+  std::uint64_t unasked_traffic() noexcept { return mailbox_.channels().traffic() + keyed_.channels().traffic(); }
   void continue_closing(time_point now);
   void fail(failure diagnosis);
   void end(phase last);
@@ -113,14 +127,20 @@ class node {
   planner planner_;
   call_cache cache_;
   engine engine_;
+  message_settings message_settings_;
+  operation_list finished_;
   mailbox mailbox_;
+  keyed_engine keyed_;
   control_plane control_;
   watchdog watchdog_;
   link_mender mender_;
   std::chrono::milliseconds timeout_;
 
   phase phase_ = phase::open;
-  operation_list finished_;
+  bool is_listening_ = false;
+  std::uint64_t traffic_at_sweep_ = 0;
+  /// The data links have begun to discard their input.
+  bool is_draining_ = false;
   operation* close_ = nullptr;
   /// Until when a close waits for its data to reach other hosts.
   time_point deliver_by_;

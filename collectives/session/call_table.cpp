@@ -1,7 +1,5 @@
 #include "collectives/session/call_table.hpp"
 
-#include <algorithm>
-
 namespace rondo::detail {
 
 call_table::call& call_table::acquire() {
@@ -21,8 +19,8 @@ void call_table::release(call& unused) {
   spare_.push_back(&unused);
 }
 
-void call_table::enter(call& single, completion<> done) {
-  single.id = done.id();
+void call_table::enter(call& single, completion<> done, const void* id) {
+  single.id = id == nullptr ? done.id() : id;
   single.done = std::move(done);
   by_id_.insert(single);
 }
@@ -34,6 +32,8 @@ void call_table::enter(call& member, std::shared_ptr<group_state> group) {
 }
 
 void call_table::finish(call& finished, ended_calls& ended) {
+  const bool is_first_failure = finished.outcome && !(finished.group && finished.group->outcome);
+  if (is_first_failure && finished.diagnosis != nullptr) *finished.diagnosis = *finished.outcome;
   if (group_state* const group = finished.group.get(); group == nullptr) {
     ended.add(std::move(finished.done), std::move(finished.outcome));
   } else {
@@ -48,17 +48,6 @@ std::vector<call_table::call*> call_table::with_id(const void* id) {
   std::vector<call*> found;
   for (auto [each, last] = by_id_.equal_range(id); each != last; ++each) found.push_back(&*each);
   return found;
-}
-
-void call_table::cancel_failure_waiter(const void* id, ended_calls& ended) {
-  const auto waiter = std::ranges::find(failure_waiters_, id, &completion<>::id);
-  if (waiter == failure_waiters_.end()) return;
-  ended.add(std::move(*waiter), std::make_shared<const failure>(failure{errc::cancelled, "the wait was cancelled"}));
-  failure_waiters_.erase(waiter);
-}
-
-void call_table::end_failure_waiters(const std::shared_ptr<const failure>& outcome, ended_calls& ended) {
-  for (completion<>& waiter : std::exchange(failure_waiters_, {})) ended.add(std::move(waiter), outcome);
 }
 
 }  // namespace rondo::detail

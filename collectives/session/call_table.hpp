@@ -60,6 +60,8 @@ class call_table {
     boost::intrusive::set_member_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>> indexed;
     completion<> done;
     std::shared_ptr<group_state> group;
+    /// As in `call_options`.
+    failure* diagnosis = nullptr;
 
     /// False once a part of its group has ended: the caller of a group that is half done could not tell which half.
     bool may_withdraw() const noexcept { return !group || group->unfinished == group->size; }
@@ -68,16 +70,12 @@ class call_table {
   /// A blank call, which must be given to `enter` or `release`. Calls are reused, so starting one allocates nothing.
   call& acquire();
   void release(call& unused);
-  void enter(call& single, completion<> done);
+  /// `id` is what its caller cancels it by, if that is not the id of `done`.
+  void enter(call& single, completion<> done, const void* id = nullptr);
   void enter(call& member, std::shared_ptr<group_state> group);
 
   void finish(call& finished, ended_calls& ended);
   std::vector<call*> with_id(const void* id);
-
-  /// For `async_wait_failure`.
-  void add_failure_waiter(completion<> done) { failure_waiters_.push_back(std::move(done)); }
-  void cancel_failure_waiter(const void* id, ended_calls& ended);
-  void end_failure_waiters(const std::shared_ptr<const failure>& outcome, ended_calls& ended);
 
  private:
   struct id_of {
@@ -90,7 +88,6 @@ class call_table {
       by_id_;
   std::deque<call> all_;
   std::vector<call*> spare_;
-  std::vector<completion<>> failure_waiters_;
 };
 
 }  // namespace rondo::detail

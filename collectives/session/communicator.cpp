@@ -29,20 +29,6 @@ struct split_choices {
   std::uint64_t nonce(int rank) const { return table[(rank * fields) + 2]; }
 };
 
-// The exchange may have failed on other ranks, which then never answer.
-asio::awaitable<void> fail_with(std::shared_ptr<session> parent, std::shared_ptr<session> child,
-                                std::shared_ptr<const detail::formation> progress) {
-  try {
-    co_return co_await detail::launch<void>(
-        parent, as_future, [](session& core, detail::completion<> done) { core.wait_failure(std::move(done)); });
-  } catch (const error&) {
-    if (!parent->fault()) throw;
-  }
-  // Or a rank that has its new communicator has merely dropped the old one.
-  co_await detail::sleep_until(detail::clock::now() + std::chrono::seconds(1));
-  if (!progress->has_formed()) child->abort("gave up the split: " + parent->fault()->message);
-}
-
 asio::awaitable<communicator> finish_split(std::shared_ptr<session> parent,
                                            std::shared_ptr<detail::rank_resources> resources,
                                            std::unique_ptr<split_choices> choices, detail::time_point deadline) {
@@ -63,7 +49,7 @@ asio::awaitable<communicator> finish_split(std::shared_ptr<session> parent,
   const auto rank = static_cast<int>(std::ranges::find(ranks, parent->rank()) - ranks.begin());
   detail::formation::begun child = detail::formation::begin(resources, job, rank);
   detail::scoped_task_group watcher(resources->board->strand());
-  watcher.spawn(fail_with(parent, session::of(child.handle).shared_from_this(), child.progress));
+  watcher.spawn(detail::formation::fail_with(parent, child.progress));
   co_await child.progress->complete(deadline);
   co_return std::move(child.handle);
 }
@@ -151,6 +137,10 @@ void communicator::start_wait_failure(detail::operation_owner& core, detail::com
   as_session(core).wait_failure(std::move(done));
 }
 
+void communicator::start_wait_applicant(detail::operation_owner& core, detail::completion<> done) {
+  as_session(core).wait_applicant(std::move(done));
+}
+
 void communicator::start_split(detail::operation_owner& core, const owner_pointer& parent, int color, int key,
                                const call_options& chosen, detail::completion<communicator> done) {
   const std::shared_ptr<session> self = as_session(*parent).shared_from_this();
@@ -169,7 +159,8 @@ void communicator::start_split(detail::operation_owner& core, const owner_pointe
                     own.begin());
   choices->gathered = detail::launch<void>(self, as_future, [&](session& old, detail::completion<> exchanged) {
     detail::request exchange(verb::split, own, choices->table);
-    old.start(exchange.within(chosen), std::move(exchanged));
+    exchange.options = {chosen.deadline, chosen.tag, chosen.key, chosen.fail_alone};
+    old.start(exchange, std::move(exchanged));
   });
 
   const detail::time_point deadline =

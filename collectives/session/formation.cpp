@@ -85,6 +85,20 @@ asio::awaitable<void> formation::complete(time_point deadline) {
   }
 }
 
+// The exchange may have failed on other ranks, which then never answer.
+asio::awaitable<void> formation::fail_with(std::shared_ptr<session> parent, std::shared_ptr<const formation> progress) {
+  try {
+    co_return co_await launch<void>(parent, as_future,
+                                    [](session& core, completion<> done) { core.wait_failure(std::move(done)); });
+  } catch (const error&) {
+    if (!parent->fault()) throw;
+  }
+  // Or a rank that has its new communicator has merely dropped the old one.
+  co_await sleep_until(clock::now() + std::chrono::seconds(1));
+  if (const auto child = progress->session_.lock(); child && !progress->has_formed())
+    child->abort("gave up forming, since its parent failed: " + parent->fault()->message);
+}
+
 failure formation::overdue(const session& core) const {
   const std::vector<member>& members = core.job()->members;
   const int peer = *missing_.begin();
@@ -96,7 +110,7 @@ failure formation::overdue(const session& core) const {
 }
 
 asio::awaitable<communicator> form_successor(std::shared_ptr<rank_resources> resources, welcome news,
-                                             time_point deadline) {
+                                             time_point deadline, std::shared_ptr<session> parent) {
   news.check();
   switchboard& board = *resources->board;
   const auto job = std::make_shared<const roster>(std::move(news.job));
@@ -107,6 +121,8 @@ asio::awaitable<communicator> form_successor(std::shared_ptr<rank_resources> res
   board.renumber(rank);
   formation::begun next = formation::begin(resources, job, rank);
   session::of(next.handle).origin() = recovery{std::move(news.new_ranks), news.first_incomplete};
+  scoped_task_group watcher(board.strand());
+  if (parent) watcher.spawn(formation::fail_with(parent, next.progress));
   try {
     co_await next.progress->complete(deadline);
   } catch (const error&) {

@@ -23,6 +23,8 @@ class formation final : public mesh::client {
   bool has_formed() const noexcept { return missing_.empty(); }
   /// Waits until it has. Otherwise the communicator fails, and this throws.
   asio::awaitable<void> complete(time_point deadline);
+  /// Fails a communicator that has yet to form when the one that it is being made from fails.
+  static asio::awaitable<void> fail_with(std::shared_ptr<session> parent, std::shared_ptr<const formation> progress);
 
  private:
   void link_opened(link_id id, std::unique_ptr<link> opened, std::string reason,
@@ -45,8 +47,8 @@ class formation final : public mesh::client {
 };
 
 /// Opens and forms the successor of a communicator. It is yielded even if it fails meanwhile, since other ranks may
-/// have got it whole, and all must recover from the same one.
+/// have got it whole, and all must recover from the same one. `parent` is the predecessor, if that lives on.
 asio::awaitable<communicator> form_successor(std::shared_ptr<rank_resources> resources, welcome news,
-                                             time_point deadline);
+                                             time_point deadline, std::shared_ptr<session> parent = nullptr);
 
 }  // namespace rondo::detail

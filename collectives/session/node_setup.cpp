@@ -40,7 +40,9 @@ node_setup node_setup_for(const options& settings, const roster& job, int rank, 
           {settings.algorithm, settings.reproducible},
           std::move(log),
           settings.timeout,
-          settings.unreachable_timeout};
+          settings.unreachable_timeout,
+          std::nullopt,
+          {settings.eager_limit, settings.message_limit}};
 }
 
 }  // namespace rondo::detail

@@ -4,6 +4,7 @@
 #include "collectives/recovery/council.hpp"
 #include "collectives/session/coroutine_operation.hpp"
 #include "collectives/session/formation.hpp"
+#include "net/bootstrap/guest_list.hpp"
 #include "net/bootstrap/rendezvous.hpp"
 
 #include <fmt/format.h>
@@ -23,13 +24,10 @@ class handover {
   explicit handover(std::shared_ptr<session> ending) : old(std::move(ending)) {}
   handover(const handover&) = delete;
   handover& operator=(const handover&) = delete;
-  ~handover() {
-    old->abort("left its communicator in async_admit");
-    for (const auto& each : guests) each->connection.close();
-  }
+  ~handover() { old->abort("left its communicator in async_admit"); }
 
   std::shared_ptr<session> old;
-  std::vector<std::shared_ptr<lobby::guest>> guests;
+  std::optional<guest_list> guests;
 };
 
 // After a silence, the absent have had their time already.
@@ -49,10 +47,6 @@ welcome successor_of(const roster& old, const succession& agreed) {
   return news;
 }
 
-asio::awaitable<void> tell_newcomer(std::shared_ptr<lobby::guest> newcomer, welcome news) {
-  co_await send_message(newcomer->connection, news);
-}
-
 asio::awaitable<void> pass_barrier(future<void> barrier) {
   try {
     co_await barrier;
@@ -69,10 +63,10 @@ asio::awaitable<communicator> find_successor(std::unique_ptr<handover> from, std
   session& old = *from->old;
   if (barrier) {
     co_await pass_barrier(std::move(*barrier));
-    from->guests = board->lobby()->take_all();
+    from->guests.emplace(*board->lobby());
   }
   agreement::setup given{old.rank(), old.job()->size(), old.first_incomplete(), old.fault(), {}, random_id()};
-  for (const auto& each : from->guests) given.applicants.push_back(each->identity);
+  if (from->guests) given.applicants = from->guests->identities();
   given.deadline = deadline.value_or(later_by(clock::now(), default_patience(board->settings(), given.cause)));
   if (!deadline) given.longest_silence = longest_silence_in_council(board->settings(), *old.job());
   given.quorum = board->settings().quorum;
@@ -80,12 +74,16 @@ asio::awaitable<communicator> find_successor(std::unique_ptr<handover> from, std
 
   const welcome news = successor_of(*old.job(), agreed);
   scoped_task_group messengers(board->strand());
-  for (const auto& each : from->guests) {
-    if (std::ranges::count(agreed.newcomers, each->identity.id, &member::id) != 0)
-      messengers.spawn(tell_newcomer(each, news));
-  }
+  if (from->guests) from->guests->welcome_members(news, messengers);
   const time_point formed_by = std::max(given.deadline, clock::now() + agreement::longest_overtime(news.job.size()));
   co_return co_await form_successor(resources, news, formed_by);
+}
+
+const member& member_at(const communicator& comm, int rank, std::string_view call) {
+  const roster& job = *session::of(comm).job();
+  if (rank < 0 || rank >= job.size())
+    raise(errc::invalid_argument, "{}: there is no rank {} among {}", call, rank, job.size());
+  return job.members[rank];
 }
 
 }  // namespace
@@ -96,11 +94,10 @@ std::optional<recovery> communicator::recovery() const {
 }
 
 std::string communicator::address_of(int rank) const {
-  const detail::roster& job = *detail::session::of(*this).job();
-  if (rank < 0 || rank >= job.size())
-    detail::raise(errc::invalid_argument, "address_of: there is no rank {} among {}", rank, job.size());
-  return fmt::format("{}", fmt::join(job.members[rank].addresses, ","));
+  return fmt::format("{}", fmt::join(detail::member_at(*this, rank, "address_of").addresses, ","));
 }
+
+std::uint64_t communicator::member_id(int rank) const { return detail::member_at(*this, rank, "member_id").id; }
 
 int communicator::applicants() const { return session_ ? detail::session::of(*this).applicants() : 0; }
 
@@ -108,6 +105,10 @@ void communicator::start_regroup(detail::operation_owner& core, const owner_poin
                                  const call_options& chosen, detail::completion<communicator> done) {
   using namespace detail;
   const std::shared_ptr<session> ending = static_cast<session&>(*old).shared_from_this();
+  if (chosen.key || chosen.fail_alone) {
+    const rondo::failure refusal{errc::invalid_argument, "a recovery or an admission cannot have a key or fail_alone"};
+    return done.fail(refusal, session::failed_communicator(refusal));
+  }
   const std::shared_ptr<rank_resources> resources = ending->take_resources();
   if (!resources) {
     const rondo::failure refusal{errc::closed, "the communicator is closed, or has had its one recovery or admission"};

@@ -57,6 +57,7 @@ communicator session::open(const std::shared_ptr<mesh>& links, std::shared_ptr<m
   mesh_ = links;
   poller_.emplace(get_executor(), weak_from_this(), settings.spin, resources_->rivals);
   if (resources_->trace) timeline_.emplace(resources_->trace, rank_, job_->size());
+  lobby_->observers().add(weak_from_this());
   links->start(std::move(receiver));
   if (settings.abort_flag) {
     on_abort_flag_.emplace(settings.abort_flag->token(), [weak = weak_from_this()] {
@@ -111,8 +112,9 @@ void session::settle(deferred_actions& after) {
     after.links = mesh_;
   }
   while (operation* const op = node_.take_finished()) {
-    // A call that failed alone never ran.
-    if (timeline_ && (!op->outcome || op->outcome == node_.fault())) timeline_->record(*op);
+    // Any other failure is a refusal, of a call that never ran.
+    if (timeline_ && (!op->outcome || op->outcome == node_.fault() || op->outcome->code == errc::timed_out))
+      timeline_->record(*op);
     calls_.finish(static_cast<call_table::call&>(*op), after.ended);
   }
   if (loop() && is_busy_ != node_.is_busy()) loop()->count_busy(is_busy_ = node_.is_busy());
@@ -128,6 +130,7 @@ void session::settle(deferred_actions& after) {
   }
 
   poller_.reset();
+  node_.free_memory();
   node_.set_device(nullptr);
   if (timeline_) std::exchange(timeline_, std::nullopt)->end(node_.fault().get());
   after.links = std::move(mesh_);
@@ -135,7 +138,13 @@ void session::settle(deferred_actions& after) {
   after.fault = node_.fault();
   // After a failure, a recovery needs them.
   if (!node_.fault()) drop_resources(after);
-  calls_.end_failure_waiters(node_.fault(), after.ended);
+  failure_waiters_.end_all(node_.fault(), after.ended);
+  applicant_waiters_.end_all(why_over(), after.ended);
+}
+
+std::shared_ptr<const failure> session::why_over() const {
+  return node_.fault() ? node_.fault()
+                       : std::make_shared<const failure>(failure{errc::closed, "the communicator is closed"});
 }
 
 void session::drop_resources(deferred_actions& after) {
@@ -173,17 +182,26 @@ void session::start(request& what, completion<> done) {
   if (start_one(what, [&] { return std::move(done); })) done.succeed();
 }
 
-void session::submit(request& what, completion<> done, const device_check& checked, deferred_actions& after) {
-  if (std::shared_ptr<const failure> refusal = refusal_of(checked))
+void session::start_receive(request& what, completion<> done, const void* id) {
+  refuse_forked_child();
+  what.options.deadline = what.options.deadline.value_or(no_deadline);
+  locked([&](deferred_actions& after) { submit(what, std::move(done), {}, after, id); });
+}
+
+void session::submit(request& what, completion<> done, const device_check& checked, deferred_actions& after,
+                     const void* id) {
+  if (std::shared_ptr<const failure> refusal = refusal_of(checked)) {
+    if (what.options.diagnosis != nullptr) *what.options.diagnosis = *refusal;
     return after.ended.add(std::move(done), std::move(refusal));
+  }
   const time_point now = clock::now();
-  const bool is_collective = what.verb != verb::send && what.verb != verb::recv && what.verb != verb::close;
-  const bool is_first = !is_collective || node_.first_incomplete() == node_.calls();
+  const bool is_ordered = what.verb <= verb::split && !what.options.key;
+  const bool is_first = !is_ordered || node_.first_incomplete() == node_.calls();
   if (what.verb == verb::close && node_.fault()) drop_resources(after);
   call_table::call& op = calls_.acquire();
-  calls_.enter(op, std::move(done));
+  calls_.enter(op, std::move(done), id);
   op.awaited = checked.streams_reached;
-  set_times(op, what, now);
+  set_options(op, what, now);
   node_.submit(what, op);
 
   if (is_first) return take_turn(now);
@@ -207,16 +225,18 @@ void session::start_group(std::span<request> all, const call_options& shared, co
     try {
       if (const std::shared_ptr<const failure> refusal = refusal_of(checked)) throw error(*refusal);
       for (request& what : all) {
-        operation& op = *members.emplace_back(&calls_.acquire());
+        call_table::call& op = calls_.acquire();
+        members.push_back(&op);
         interpret(what, rank_, job_->size(), op);
         if (op.where == memory::device) op.awaited = checked.streams_reached;
-        set_times(op, what, now);
+        set_options(op, what, now);
       }
       std::vector<operation*> fused = group->fused.fuse(members);
       node_.check_all(fused);
       running = std::move(fused);
     } catch (const error& rejection) {
       group->outcome = std::make_shared<const failure>(rejection.failure());
+      if (shared.diagnosis != nullptr) *shared.diagnosis = rejection.failure();
     }
     group->done = std::move(done);
     group->size = group->unfinished = running.size();
@@ -236,7 +256,8 @@ std::shared_ptr<const failure> session::refusal_of(const device_check& checked) 
   return std::make_shared<const failure>(failure{errc::broken_promise, "the communicator's io_context is gone"});
 }
 
-void session::set_times(operation& op, const request& what, time_point now) const {
+void session::set_options(call_table::call& op, const request& what, time_point now) const {
+  op.diagnosis = what.options.diagnosis;
   op.started = now;
   op.has_own_deadline = what.options.deadline.has_value();
   op.deadline = what.options.deadline ? std::max(*what.options.deadline, now)
@@ -256,11 +277,12 @@ void session::take_turn(time_point now) {
     if (mutex_.is_wanted()) return moved ? poller::activity::finished : poller::activity::interrupted;
     return moved ? poller::activity::moved : poller::activity::stalled;
   });
-  is_asleep_ = next == poller::advice::sleep && arm(false);
+  is_asleep_ = next == poller::advice::sleep && arm(lanes::data);
 }
 
-// Watches the control links or the others. False if one has something already.
-bool session::arm(bool control) {
+// Watches the links of these lanes. False if one has something already.
+bool session::arm(lanes which) {
+  const bool control = which == lanes::control;
   const auto watch = [&](const wakeup& wanted) {
     const poller::event cause = control ? poller::event::control : poller::event::data;
     if (wanted.now) return false;
@@ -271,20 +293,24 @@ bool session::arm(bool control) {
     return true;
   };
   // With a link under suspicion, the node moves no data until it has its verdict.
-  if (!control && !node_.moves_data()) return true;
+  if (which == lanes::data && !node_.moves_data()) return true;
   for (const link_id id : node_.links().open_links()) {
-    if ((id.lane == lane::control) == control && !watch(node_.links().find(id)->prepare_sleep())) return false;
+    const bool is_meant = which == lanes::unasked ? id.lane == lane::point_to_point || id.lane == lane::keyed
+                                                  : (id.lane == lane::control) == control;
+    if (is_meant && !watch(node_.links().find(id)->prepare_sleep())) return false;
   }
-  return control || !node_.device() || watch(node_.device()->prepare_sleep());
+  return which != lanes::data || !node_.device() || watch(node_.device()->prepare_sleep());
 }
 
 void session::wake(poller::event cause) {
   locked([&](deferred_actions&) {
     if (!poller_) return;
     if (cause == poller::event::turn) poller_->begin_turn();
-    if (cause != poller::event::control) return take_turn(clock::now());
-    node_.attend(clock::now());
-    if (!arm(true)) poller_->set_alarm(time_point::min());
+    const time_point now = clock::now();
+    if (cause == poller::event::data) node_.stop_listening(now);
+    if (cause != poller::event::control) return take_turn(now);
+    node_.attend(now);
+    if (!arm(lanes::control) || (node_.is_listening() && !arm(lanes::unasked))) poller_->set_alarm(time_point::min());
     // Looking after a data link may have read what the engine is waiting for.
     is_asleep_ = false;
   });
@@ -332,18 +358,34 @@ std::shared_ptr<accelerator> session::device(const std::function<std::shared_ptr
 void session::wait_failure(completion<> done) {
   refuse_forked_child();
   locked([&](deferred_actions& after) {
-    poller_ ? calls_.add_failure_waiter(std::move(done)) : after.ended.add(std::move(done), node_.fault());
+    poller_ ? failure_waiters_.add(std::move(done)) : after.ended.add(std::move(done), node_.fault());
+  });
+}
+
+void session::wait_applicant(completion<> done) {
+  refuse_forked_child();
+  locked([&](deferred_actions& after) {
+    if (!poller_) return after.ended.add(std::move(done), why_over());
+    applicants() > 0 ? after.ended.add(std::move(done), nullptr) : applicant_waiters_.add(std::move(done));
+  });
+}
+
+void session::applicant_arrived() {
+  locked([&](deferred_actions& after) {
+    if (applicants() > 0) applicant_waiters_.end_all(nullptr, after.ended);
   });
 }
 
 void session::cancel(const void* id, cancel_reason reason) noexcept {
   const bool dropped = reason == cancel_reason::future_dropped;
   locked([&](deferred_actions& after) {
-    calls_.cancel_failure_waiter(id, after.ended);
+    failure_waiters_.cancel(id, after.ended);
+    applicant_waiters_.cancel(id, after.ended);
     for (call_table::call* const op : calls_.with_id(id)) {
       node_.cancel(*op, dropped ? errc::aborted : errc::cancelled,
                    dropped ? "dropped the unfinished future of" : "cancelled", op->may_withdraw());
     }
+    is_asleep_ = false;
   });
 }
 
@@ -400,6 +442,11 @@ std::shared_ptr<rank_resources> session::take_resources() {
 std::uint64_t session::first_incomplete() {
   const lock held(mutex_);
   return node_.first_incomplete();
+}
+
+std::uint64_t session::calls() {
+  const lock held(mutex_);
+  return node_.calls();
 }
 
 }  // namespace rondo::detail

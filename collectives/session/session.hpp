@@ -6,6 +6,7 @@
 #include "collectives/session/call_table.hpp"
 #include "collectives/session/device_check.hpp"
 #include "collectives/session/timeline.hpp"
+#include "collectives/session/waiter_list.hpp"
 #include "net/mesh/mesh.hpp"
 #include "runtime/async/fair_mutex.hpp"
 #include "runtime/async/poller.hpp"
@@ -16,7 +17,10 @@ namespace rondo::detail {
 /// The core of a communicator: it gives a `node` its calls, its links, its clock and its turns on the `io_context`.
 /// One mutex serialises all that. Whatever could call back in happens after it has been released, and queries do
 /// without it.
-class session final : public io_core, public poller::client, public std::enable_shared_from_this<session> {
+class session final : public io_core,
+                      public poller::client,
+                      public lobby::observer,
+                      public std::enable_shared_from_this<session> {
  public:
   session(std::shared_ptr<rank_resources> resources, std::shared_ptr<const roster> job, int rank);
 
@@ -42,13 +46,18 @@ class session final : public io_core, public poller::client, public std::enable_
   std::shared_ptr<rank_resources> resources();
   /// Only one successor can be chosen, so whoever sets out to do that takes the resources.
   std::shared_ptr<rank_resources> take_resources();
+  /// As those of `node`.
   std::uint64_t first_incomplete();
+  std::uint64_t calls();
 
   /// Returns an empty future if the call has succeeded already.
   future<void> start(request& what);
   void start(request& what, completion<> done);
+  /// For a receive that yields a value, and that its caller cancels by `id`.
+  void start_receive(request& what, completion<> done, const void* id);
   void start_group(std::span<request> all, const call_options& shared, completion<> done);
   void wait_failure(completion<> done);
+  void wait_applicant(completion<> done);
   void cancel(const void* id, cancel_reason reason) noexcept override;
   /// As `node::abort`.
   void abort(std::string_view action, errc code = errc::aborted) noexcept;
@@ -73,6 +82,7 @@ class session final : public io_core, public poller::client, public std::enable_
   using lock = std::unique_lock<fair_mutex>;
 
   void shutdown() noexcept override;
+  void applicant_arrived() override;
   void refuse_forked_child() const;
 
   template <class Work>
@@ -84,16 +94,19 @@ class session final : public io_core, public poller::client, public std::enable_
 
   template <class MakeCompletion>
   bool start_one(request& what, MakeCompletion make_completion);
-  void submit(request& what, completion<> done, const device_check& checked, deferred_actions& after);
+  void submit(request& what, completion<> done, const device_check& checked, deferred_actions& after,
+              const void* id = nullptr);
   std::shared_ptr<const failure> refusal_of(const device_check& checked) const;
-  void set_times(operation& op, const request& what, time_point now) const;
+  std::shared_ptr<const failure> why_over() const;
+  void set_options(call_table::call& op, const request& what, time_point now) const;
   void take_turn(time_point now);
-  bool arm(bool control);
+  enum class lanes : std::uint8_t { control, data, unasked };
+  bool arm(lanes which);
 
   const int rank_;
   const std::shared_ptr<const roster> job_;
   const std::shared_ptr<segment_registry> segments_;
-  const std::shared_ptr<const lobby> lobby_;
+  const std::shared_ptr<lobby> lobby_;
   const std::chrono::milliseconds timeout_;
   const home_process home_;
   std::optional<recovery> origin_;
@@ -110,6 +123,7 @@ class session final : public io_core, public poller::client, public std::enable_
   std::shared_ptr<mesh> mesh_;
   node node_;
   call_table calls_;
+  waiter_list failure_waiters_, applicant_waiters_;
   /// Empty once the node has ended.
   std::optional<poller> poller_;
   const brief_wait wait_briefly_ = [this](int earlier) { return poller_->wait_briefly(earlier); };

@@ -38,6 +38,7 @@ asio::awaitable<void> lobby::receive(std::shared_ptr<lobby> self, socket caller)
   const auto waiting = std::make_shared<guest>(guest{std::move(form.applicant), std::move(caller)});
   self->guests_.push_back(waiting);
   ++self->size_;
+  for (const std::shared_ptr<observer>& each : self->observers_.living()) each->applicant_arrived();
   try {
     // It has nothing more to say, so this is the end of its connection.
     co_await waiting->connection.async_wait(socket::wait_type::read);

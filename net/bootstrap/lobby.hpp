@@ -2,6 +2,7 @@
 
 #include "net/bootstrap/application.hpp"
 #include "net/bootstrap/frames.hpp"
+#include "runtime/async/weak_list.hpp"
 
 #include <atomic>
 
@@ -22,7 +23,7 @@ struct welcome {
 };
 
 /// Where the processes that have applied to this rank wait to be admitted. One that is hung up on applies again.
-/// Only `size` may be called from outside the switchboard's strand.
+/// Only `size` and `observers` may be called from outside the switchboard's strand.
 class lobby {
  public:
   static constexpr std::size_t capacity = 256;
@@ -30,6 +31,17 @@ class lobby {
   struct guest {
     member identity;
     socket connection;
+  };
+
+  class observer {
+   public:
+    observer(const observer&) = delete;
+    observer& operator=(const observer&) = delete;
+    virtual void applicant_arrived() = 0;
+
+   protected:
+    observer() = default;
+    ~observer() = default;
   };
 
   explicit lobby(const options& settings) : terms_(terms_of(settings)) {}
@@ -44,6 +56,7 @@ class lobby {
   static asio::awaitable<void> receive(std::shared_ptr<lobby> self, socket caller);
 
   int size() const noexcept { return size_; }
+  weak_list<observer>& observers() noexcept { return observers_; }
   /// The taker closes their connections.
   std::vector<std::shared_ptr<guest>> take_all();
 
@@ -55,6 +68,7 @@ class lobby {
   std::string why_loopback_only_;
   std::vector<std::weak_ptr<guest>> guests_;
   std::atomic<int> size_ = 0;
+  weak_list<observer> observers_;
 };
 
 }  // namespace rondo::detail

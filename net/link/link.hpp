@@ -22,11 +22,14 @@ enum class lane : std::uint8_t {
   /// On these, two ranks on one host agree on the device memory through which the first two lanes' payloads pass.
   collective_slots,
   point_to_point_slots,
+  keyed,
   control,
 };
-inline constexpr std::size_t lane_count = 5;
+inline constexpr std::size_t lane_count = 6;
 
-constexpr bool carries_data(lane use) noexcept { return use == lane::collective || use == lane::point_to_point; }
+constexpr bool carries_data(lane use) noexcept {
+  return use == lane::collective || use == lane::point_to_point || use == lane::keyed;
+}
 
 inline constexpr std::size_t max_message_size = std::size_t{256} << 10U;
 
@@ -103,7 +106,7 @@ class link {
   virtual const envelope* peek() = 0;
 
   /// After `peek`: moves the payload to `destination` and consumes the message. Until it returns true, call nothing
-  /// else that receives, and pass the same destination.
+  /// else that receives, and pass the same destination. Another one lets go of the first, and spoils the payload.
   virtual bool receive(std::byte* destination) = 0;
 
   /// After `peek`: the payload where it lies, or null until all of it is there. `release` or `receive` consumes it.

@@ -259,6 +259,7 @@ const envelope* resumable_link::peek() {
 }
 
 bool resumable_link::receive(std::byte* destination) {
+  if (destination_) destination_ = destination;
   const bool is_whole = set_aside_.empty() && !breakage_ && unless_broken([&] {
                           if (!destination_ && next_on_carrier() != nullptr) destination_ = destination;
                           return destination_ && carrier_->receive(destination);

@@ -4,6 +4,7 @@
 #include "runtime/settings/adapter_filter.hpp"
 #include "runtime/settings/identity.hpp"
 #include "runtime/settings/nearest.hpp"
+#include "runtime/settings/validate.hpp"
 #include "runtime/settings/values.hpp"
 
 #include <algorithm>
@@ -75,6 +76,9 @@ options read_options(const environment& source, options settings) {
   const auto from_to = [](int least, int greatest) {
     return [=](const variable& setting) { return parse_integer(setting, least, greatest); };
   };
+  const auto bytes_up_to = [](std::size_t greatest) {
+    return [=](const variable& setting) { return parse_bytes(setting, greatest); };
+  };
   // To NCCL, -1 means the default.
   const auto zero_to = [](int greatest) {
     return [=](const variable& setting) { return std::max(parse_integer(setting, -1, greatest), 0); };
@@ -113,6 +117,8 @@ options read_options(const environment& source, options settings) {
   reader.read(settings.join_timeout, parse_timeout, "RONDO_JOIN_TIMEOUT");
   reader.read(settings.timeout, parse_timeout, "RONDO_TIMEOUT");
   reader.read(settings.unreachable_timeout, parse_timeout, "RONDO_UNREACHABLE_TIMEOUT");
+  reader.read(settings.eager_limit, bytes_up_to(max_eager_limit), "RONDO_EAGER_LIMIT");
+  reader.read(settings.message_limit, bytes_up_to(max_message_limit), "RONDO_MESSAGE_LIMIT");
   reader.read(settings.spin, parse_spin, "RONDO_SPIN");
   reader.read(settings.log_level, parse_log_level, "RONDO_LOG");
   reader.read_verbatim(settings.trace, "RONDO_TRACE");

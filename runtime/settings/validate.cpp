@@ -43,6 +43,9 @@ void validate(const options& settings) {
     raise(errc::invalid_setting, "options.spin is {} us, but must be from 0 to 100 years", settings.spin->count());
   }
   validate_range("streams", settings.streams, 0, max_streams);
+  if (settings.eager_limit > max_eager_limit)
+    raise(errc::invalid_setting, "options.eager_limit is {}, but may be {} at most", settings.eager_limit,
+          max_eager_limit);
   if (settings.site.size() > longest_site_name) {
     raise(errc::invalid_setting, "options.site (RONDO_SITE) has {} bytes, and may have {}", settings.site.size(),
           longest_site_name);

@@ -2,6 +2,7 @@
 
 #include "runtime/errors/raise.hpp"
 #include "runtime/settings/names.hpp"
+#include "runtime/settings/units.hpp"
 #include "runtime/settings/validate.hpp"
 
 #include <fmt/format.h>
@@ -143,6 +144,23 @@ std::optional<std::chrono::microseconds> parse_spin(const variable& setting) {
       parse_duration(setting, setting.value, {"us", "ms"}, "auto, 0, or a duration such as 50us or 2ms");
   if (time.count() < 0 || time > max_timeout) reject_setting(setting, "expected a duration from 0 to 100 years");
   return std::chrono::round<std::chrono::microseconds>(time);
+}
+
+// `KB` is 1024 bytes too, as in other libraries' settings for memory.
+std::size_t parse_bytes(const variable& setting, std::size_t greatest) {
+  static constexpr auto units = std::to_array<std::string_view>(
+      {"", "b", "bytes", "k", "kb", "kib", "m", "mb", "mib", "g", "gb", "gib", "t", "tb", "tib"});
+  const std::string_view text = without_blanks(setting.value);
+  double number = 0;
+  const auto [end, problem] = std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed);
+  const auto unit = position_of_word({end, text.end()}, units);
+  if (problem != std::errc() || !std::isfinite(number) || !unit)
+    reject_setting(setting, "expected a size such as 8192, 64KiB or 1.5MiB");
+  const double bytes = std::ldexp(number, 10 * static_cast<int>(*unit / 3));
+  if (bytes < 0 || bytes > static_cast<double>(greatest))
+    reject_setting(setting, "expected a size from 0 to " + format_bytes(greatest));
+  if (*unit < 3 && bytes != std::floor(bytes)) reject_setting(setting, "expected a whole number of bytes, or a unit");
+  return static_cast<std::size_t>(bytes);
 }
 
 int parse_streams(const variable& setting) {

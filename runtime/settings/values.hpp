@@ -18,6 +18,7 @@ int parse_integer(const variable& setting, int least, int greatest);
 bool parse_boolean(const variable& setting);
 std::chrono::milliseconds parse_timeout(const variable& setting);
 std::optional<std::chrono::microseconds> parse_spin(const variable& setting);
+std::size_t parse_bytes(const variable& setting, std::size_t greatest);
 int parse_streams(const variable& setting);
 network_model parse_network(const variable& setting);
 port_range parse_port_range(const variable& setting);

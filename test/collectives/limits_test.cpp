@@ -187,21 +187,4 @@ BOOST_AUTO_TEST_CASE(one_operation_too_many_fails_alone) {
   });
 }
 
-BOOST_AUTO_TEST_CASE(one_unmatched_message_too_many_fails_the_communicator) {
-  on_one_context(2, test_options(), [](communicator& comm) -> asio::awaitable<void> {
-    const auto move = [&](std::uint64_t tag) {
-      return comm.rank() == 0 ? comm.async_send(buffer_view(), 1, {.tag = tag})
-                              : comm.async_recv(buffer_view(), 0, {.tag = tag});
-    };
-    for (std::size_t count = 0; comm.rank() == 0 && count < detail::mailbox::most_unmatched_messages; ++count)
-      co_await move(1);
-    co_await move(2);
-    co_await comm.async_barrier();
-    co_await failure_of(move(3 + comm.rank()));
-    const failure why = co_await failure_of(comm.async_wait_failure());
-    BOOST_TEST((why.code == errc::limit_reached));
-    BOOST_TEST(why.message.find("8192 messages are waiting for a receive") != std::string::npos, why.message);
-  });
-}
-
 BOOST_AUTO_TEST_SUITE_END()

@@ -338,6 +338,32 @@ BOOST_AUTO_TEST_CASE(newcomers_are_admitted_through_any_member) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(growing_leaves_the_old_communicator_and_its_calls_alone) {
+  with_secret(2, transport::shm, [](std::vector<communicator> ranks) -> asio::awaitable<void> {
+    future<message> standing = ranks[0].async_recv_message();
+    future<void> unanswered = ranks[0].async_wait_applicant();
+    future<void> applied = ranks[1].async_wait_applicant();
+    future<communicator> newcomer =
+        async_join_running(ranks[1].get_executor(), applying_to(ranks[1], 1, transport::shm));
+    co_await applied;
+    BOOST_TEST((ranks[1].applicants() == 1 && !unanswered.ready()));
+
+    auto [first, second, third] = co_await when_all(ranks[0].async_grow(), ranks[1].async_grow(), std::move(newcomer));
+    BOOST_TEST((first.recovery() == recovery{{0, 1}, 0} && third.rank() == 2));
+    BOOST_TEST((third.member_id(1) == ranks[0].member_id(1) && third.member_id(1) != third.member_id(2)));
+    co_await when_all(first.async_barrier(), second.async_barrier(), third.async_barrier());
+
+    first.abort();
+    auto [recovered, also, too] =
+        co_await when_all(first.async_recover(), second.async_recover(), third.async_recover());
+    BOOST_TEST(recovered.member_id(2) == third.member_id(2));
+    co_await ranks[1].async_send(buffer_view(), 0);
+    BOOST_TEST((co_await standing).source() == 1);
+    co_await when_all(ranks[0].async_close(), ranks[1].async_close());
+    BOOST_TEST(((co_await failure_of(std::move(unanswered))).code == errc::closed));
+  });
+}
+
 BOOST_AUTO_TEST_CASE(a_newcomer_on_the_port_of_a_dead_rank_does_not_hide_the_death) {
   with_secret(2, transport::tcp, [](std::vector<communicator> ranks) -> asio::awaitable<void> {
     options replacement = applying_to(ranks[1], 1, transport::tcp);

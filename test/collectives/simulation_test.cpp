@@ -1,17 +1,15 @@
 // Each seed is the life of one job: collectives on real nodes until something goes wrong, a recovery by real agreements
-// in which more may go wrong, and so on with the successor. SIMULATION_SEEDS=N runs one seed, and SIMULATION_SEEDS=A-B
-// a range.
+// in which more may go wrong, and so on with the successor.
 
 #include "test/support/collective_case.hpp"
+#include "test/support/seeds.hpp"
 #include "test/support/simulated_council.hpp"
 #include "test/support/simulated_job.hpp"
-#include "test/support/skip.hpp"
 
 #include <boost/test/unit_test.hpp>
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 BOOST_AUTO_TEST_SUITE(simulation_test)
 
@@ -22,10 +20,6 @@ using namespace std::chrono_literals;
 
 using duration = simulated_council::duration;
 constexpr duration patience = 3s;
-
-void insist(bool holds, std::string_view otherwise) {
-  if (!holds) throw std::logic_error(std::string(otherwise));
-}
 
 struct tally {
   std::uint64_t straight_runs = 0;
@@ -323,30 +317,16 @@ void live_through(std::uint64_t seed, tally& counts) {
   if (!ranks.empty()) epoch(random, ranks, rule).run_collectives(0, true);
 }
 
-std::pair<std::uint64_t, std::uint64_t> chosen_seeds() {
-  const char* const text = std::getenv("SIMULATION_SEEDS");  // NOLINT(concurrency-mt-unsafe): there is one thread.
-  const std::string range = text != nullptr ? text : is_sanitized ? "1-100" : "1-500";
-  return {std::stoull(range), std::stoull(range.substr(range.find('-') + 1))};
-}
-
 BOOST_AUTO_TEST_CASE(no_seed_breaks_a_guarantee) {
-  const auto [first, last] = chosen_seeds();
   tally counts;
-  for (std::uint64_t seed = first; seed <= last; ++seed) {
-    try {
-      live_through(seed, counts);
-    } catch (const std::exception& broken) {
-      BOOST_ERROR("SIMULATION_SEEDS=" << seed << ": " << broken.what());
-    }
-  }
+  const std::uint64_t seeds = for_each_seed([&](std::uint64_t seed) { live_through(seed, counts); });
   fmt::print(
       "{} seeds, {} mends, {} recoveries: {} without a successor, {} with rival remnants; {} ranks learnt that they "
       "were left "
       "out\n",
-      last - first + 1, counts.links_mended, counts.recoveries, counts.without_successor, counts.rival_remnants,
-      counts.left_out);
+      seeds, counts.links_mended, counts.recoveries, counts.without_successor, counts.rival_remnants, counts.left_out);
   BOOST_TEST(counts.recoveries > 0);
-  BOOST_TEST(((counts.straight_runs > 0 && counts.links_mended > 0) || last - first < 99));
+  BOOST_TEST(((counts.straight_runs > 0 && counts.links_mended > 0) || seeds < 100));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -28,6 +28,7 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
       {"--probe", probe_results},
       {"--control", control_messages},
       {"--point-to-point", point_to_point_messages},
+      {"--keyed", keyed_messages},
       {"--collective", collective_messages},
       {"--address", addresses},
       {"--root", roots},

@@ -24,6 +24,7 @@ void resumed_messages(std::string_view input);
 void probe_results(std::string_view input);
 void control_messages(std::string_view input);
 void point_to_point_messages(std::string_view input);
+void keyed_messages(std::string_view input);
 void collective_messages(std::string_view input);
 void addresses(std::string_view input);
 void roots(std::string_view input);

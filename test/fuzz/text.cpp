@@ -66,6 +66,8 @@ void settings(std::string_view input) {
                                     "RONDO_NETWORK",
                                     "RONDO_ENCRYPT",
                                     "RONDO_QUORUM",
+                                    "RONDO_EAGER_LIMIT",
+                                    "RONDO_MESSAGE_LIMIT",
                                     "PMI_FD",
                                     "PMIX_NAMESPACE"};
   environment source;

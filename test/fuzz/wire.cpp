@@ -29,7 +29,7 @@ class fuzzed_rank {
  public:
   fuzzed_rank() {
     for (const int peer : {1, 2}) {
-      for (const lane use : {lane::collective, lane::point_to_point, lane::control}) {
+      for (const lane use : {lane::collective, lane::point_to_point, lane::keyed, lane::control}) {
         auto [near, far] = connected_pair();
         node_.install({peer, use}, std::make_unique<stream_link>(std::move(near)), {});
         far_ends_[{peer, use}] = std::make_unique<stream_link>(std::move(far));
@@ -40,6 +40,14 @@ class fuzzed_rank {
     start({verb::send, large_, {}, 1});
     start({verb::recv, {}, received_, 1});
     start(request(verb::recv, {}, large_received_, 1).within({.tag = 1}));
+    request any_message(verb::recv_message, {}, match{.tag = 2});
+    any_message.arrival = &arrival_;
+    start(any_message);
+    for (const std::uint64_t key : {0, 1}) {
+      request keyed(key == 0 ? verb::all_reduce : verb::broadcast, keyed_.at(key), keyed_.at(key));
+      keyed.options.key = key;
+      start(keyed);
+    }
   }
 
   // Each message is a byte that picks the sender and a pause, a byte for its size, its label and its payload.
@@ -76,6 +84,8 @@ class fuzzed_rank {
     node_.attend(now_);
   }
 
+  message arrival_;
+  std::array<std::array<int, 2>, 2> keyed_{};
   std::array<std::int32_t, 3> small_{};
   std::array<std::int32_t, 3> later_{};
   std::array<std::int32_t, 3> received_{};
@@ -229,6 +239,7 @@ void probe_results(std::string_view input) {
 }
 
 void control_messages(std::string_view input) { fuzzed_rank().hear(lane::control, 1, input); }
+void keyed_messages(std::string_view input) { fuzzed_rank().hear(lane::keyed, sizeof(label), input); }
 void point_to_point_messages(std::string_view input) { fuzzed_rank().hear(lane::point_to_point, sizeof(label), input); }
 void collective_messages(std::string_view input) { fuzzed_rank().hear(lane::collective, sizeof(label), input); }
 

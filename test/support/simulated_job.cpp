@@ -21,7 +21,7 @@ network_model network_for(const topology& layout, const plan_settings& planning)
 }  // namespace
 
 simulated_job::simulated_job(dice& random, const topology& layout, plan_settings planning, bool with_devices,
-                             bool is_resumable)
+                             bool is_resumable, const message_settings& messages)
     : random_(random), ranks_(layout.size()) {
   if (is_resumable) first_generation_ = 0;
   // From one that holds a single message to one that is never full.
@@ -34,7 +34,7 @@ simulated_job::simulated_job(dice& random, const topology& layout, plan_settings
   logging.log_sink = [kept = warnings_](log_level, std::string_view text) { kept->emplace_back(text); };
   for (int rank = 0; rank < size(); ++rank) {
     ranks_[rank].node = std::make_unique<detail::node>(
-        node_setup{rank, hosts, job, planning, logger(logging), timeout, unreachable_timeout, replay_window});
+        node_setup{rank, hosts, job, planning, logger(logging), timeout, unreachable_timeout, replay_window, messages});
     if (with_devices) node(rank).set_device(make_simulated_device(random));
     for (const int peer : control_neighbours(rank, size())) {
       if (peer < rank) connect(rank, {peer, lane::control}, false);
@@ -115,7 +115,7 @@ simulated_job::call& simulated_job::start(int rank, request what) {
       what.options.deadline.value_or(now_ + (what.verb == verb::close ? std::chrono::seconds(2) : timeout));
   added.has_own_deadline = what.options.deadline.has_value();
   ++ranks_[rank].outstanding;
-  if (node(rank).device() && what.verb <= verb::all_to_all_v && random_.one_in(2)) {
+  if (node(rank).device() && what.verb <= verb::all_to_all_v && !what.options.key && random_.one_in(2)) {
     interpret(what, rank, size(), added);
     added.where = memory::device;
     node(rank).submit(added);
@@ -129,6 +129,12 @@ simulated_job::call& simulated_job::start(int rank, request what) {
   collect(rank);
   idle_steps_ = 0;
   return added;
+}
+
+void simulated_job::cancel(int rank, call& made) {
+  if (made.completions == 0) node(rank).cancel(made, errc::cancelled, "cancelled");
+  collect(rank);
+  idle_steps_ = 0;
 }
 
 void simulated_job::kill(int rank) {
@@ -153,12 +159,13 @@ void simulated_job::cut_off(int rank, time_point until) {
 bool simulated_job::collect(int rank) {
   const bool any = node(rank).links().needs_attention() || node(rank).has_finished_any();
   node(rank).links().take_removed();
+  if (node(rank).is_over()) node(rank).free_memory();
   for (const link_id id : node(rank).links().take_wanted()) dialling_.emplace_back(rank, id);
   for (const redial& wish : node(rank).links().take_redials())
     redialling_.push_back({rank, wish, now_ + wish.patience});
   while (operation* const op = node(rank).take_finished()) {
     ++static_cast<call*>(op)->completions;
-    if (op->type == operation_type::collective && !op->outcome) {
+    if (op->is_ordered() && !op->outcome) {
       if (op->number < ranks_[rank].completed_until) throw std::logic_error("collectives completed out of order");
       ranks_[rank].completed_until = op->number + 1;
     }

@@ -26,7 +26,7 @@ class simulated_job {
   /// Rank `r` is on the host `host<r>`, whatever `layout` says. `with_devices`, each rank takes the buffers of half
   /// its collectives for device memory. `is_resumable` is for its links.
   simulated_job(dice& random, const detail::topology& layout, detail::plan_settings planning, bool with_devices = false,
-                bool is_resumable = false);
+                bool is_resumable = false, const detail::message_settings& messages = {});
 
   int size() const noexcept { return static_cast<int>(ranks_.size()); }
   detail::node& node(int rank) { return *ranks_[rank].node; }
@@ -36,6 +36,8 @@ class simulated_job {
   int straight_runs() const noexcept { return straight_runs_; }
 
   call& start(int rank, detail::request what);
+  /// Does nothing if it has completed.
+  void cancel(int rank, call& made);
 
   /// Its process ends. Its calls never complete.
   void kill(int rank);

@@ -19,7 +19,10 @@ class session;
 /// many may be outstanding; those run at once as far as their buffers are apart, and succeed in order. Buffers must
 /// stay valid and untouched until the operation completes.
 ///
-/// A call with bad arguments fails alone, as if it had not been made. Any other failure, a terminal cancellation
+/// A collective with a `call_options::key` matches by that instead, and succeeds in no particular order.
+///
+/// A call with bad arguments fails alone, as if it had not been made. So do the deadline and the cancellation of one
+/// that has a key or `fail_alone`, and the cancellation of a receive. Any other failure, a terminal cancellation
 /// included, fails the communicator on every rank. Any thread may call any function but assignment.
 class communicator {
  public:
@@ -41,11 +44,15 @@ class communicator {
   /// Why it failed, or why the join that should have made it did.
   std::optional<rondo::failure> failure() const;
   rondo::stats stats() const;
-  /// How it follows from its predecessor, if `async_recover`, `async_admit` or `async_join_running` made it.
+  /// How it follows from its predecessor, if `async_recover`, `async_admit`, `async_grow` or `async_join_running` made
+  /// it.
   std::optional<rondo::recovery> recovery() const;
   /// Where `rank` listens, as a newcomer's `options::root`. Several ranks' may be joined with commas.
   std::string address_of(int rank) const;
-  /// How many processes have applied to this rank, and wait for `async_admit`. No other rank takes part in this call.
+  /// A random number that names `rank`'s process. It is the same on all ranks, and in all the communicators that
+  /// descend from its join, whatever its rank becomes.
+  std::uint64_t member_id(int rank) const;
+  /// How many processes have applied to this rank, and wait to be let in. No other rank takes part in this call.
   int applicants() const;
 
   /// Fails the communicator on every rank, and returns once nothing touches this rank's buffers.
@@ -213,14 +220,31 @@ class communicator {
   }
 
   /// Matches the oldest unmatched send from `peer` with the same tag, which must have the same count and type.
-  /// Cancelling it before then is harmless.
+  /// Cancelling it is harmless, unless it is filling device memory: what it has matched is discarded, and the send
+  /// succeeds.
   template <detail::options_or_token Options = call_options, token_for Token = as_future_t>
   auto async_recv(buffer_view data, int peer, Options&& options = {}, Token&& token = {}) {
     return call({verb::recv, {}, data, peer}, std::forward<Options>(options), std::forward<Token>(token));
   }
 
-  /// Waits for this rank's operations, says goodbye, and lets go of everything. It waits for busy neighbours to
-  /// acknowledge until its deadline at most, by default for 2 s; their not having done so is no error.
+  /// Yields the next message that fits `from`, whatever its size and type. Each sender's messages keep their order, and
+  /// senders take turns. It has no deadline unless it is given one. A message of more than `options::message_limit` is
+  /// discarded, and this call fails alone, as does the send unless it has completed.
+  template <detail::options_or_token<message> Options = call_options, token_for<message> Token = as_future_t>
+  auto async_recv_message(const match& from = {}, Options&& options = {}, Token&& token = {}) {
+    return initiate<message>({verb::recv_message, {}, from}, std::forward<Options>(options),
+                             std::forward<Token>(token));
+  }
+
+  /// The same into the start of `data`, which is host memory. It refuses a message that is longer, or of another type.
+  template <detail::options_or_token<receipt> Options = call_options, token_for<receipt> Token = as_future_t>
+  auto async_recv_some(buffer_view data, const match& from = {}, Options&& options = {}, Token&& token = {}) {
+    return initiate<receipt>({verb::recv_some, data, from}, std::forward<Options>(options), std::forward<Token>(token));
+  }
+
+  /// Cancels the unmatched receives that have no deadline, or whose source is closing too.
+  /// Then it waits for this rank's other operations, says goodbye, and lets go of everything. It waits for busy
+  /// neighbours to acknowledge until its deadline at most, by default for 2 s; their not having done so is no error.
   template <detail::options_or_token Options = call_options, token_for Token = as_future_t>
   auto async_close(Options&& options = {}, Token&& token = {}) {
     return call(detail::request(verb::close), std::forward<Options>(options), std::forward<Token>(token));
@@ -266,6 +290,26 @@ class communicator {
     return regroup(occasion::admission, std::forward<Options>(options), std::forward<Token>(token));
   }
 
+  /// A collective that yields a new communicator of these ranks, followed by all ranks' `applicants()`. This one goes
+  /// on working until it is closed, and from then on the two fail independently. If a newcomer fails meanwhile, the new
+  /// one may have failed already.
+  template <detail::options_or_token<communicator> Options = call_options, token_for<communicator> Token = as_future_t>
+  auto async_grow(Options&& options = {}, Token&& token = {}) {
+    return detail::launch_call<communicator>(new_operation(), std::forward<Options>(options),
+                                             std::forward<Token>(token),
+                                             [parent = owner()](auto& core, auto done, const call_options& chosen) {
+                                               start_grow(core, parent, chosen, std::move(done));
+                                             });
+  }
+
+  /// Completes once `applicants()` is not 0, or with an error when the communicator fails or has closed. Cancelling it
+  /// is harmless.
+  template <token_for Token = as_future_t>
+  auto async_wait_applicant(Token&& token = {}) {
+    return detail::launch<void>(owner(), std::forward<Token>(token),
+                                [](auto& core, auto done) { start_wait_applicant(core, std::move(done)); });
+  }
+
   /// Completes with the communicator's failure when there is one, or without an error when it has closed.
   /// Cancelling it is harmless.
   template <token_for Token = as_future_t>
@@ -286,12 +330,17 @@ class communicator {
       what.options = detail::options_in(options);
       return start(what);
     } else {
-      return detail::launch_call<void>(
-          owner(), std::forward<Options>(options), std::forward<Token>(token),
-          [what = std::move(what)](auto& core, auto done, const call_options& chosen) mutable {
-            start(core, what, chosen, std::move(done));
-          });
+      return initiate<void>(std::move(what), std::forward<Options>(options), std::forward<Token>(token));
     }
+  }
+
+  template <class Result, class Options, class Token>
+  auto initiate(detail::request&& what, Options&& options, Token&& token) {
+    return detail::launch_call<Result>(
+        owner(), std::forward<Options>(options), std::forward<Token>(token),
+        [what = std::move(what)](auto& core, auto done, const call_options& chosen) mutable {
+          start(core, what, chosen, std::move(done));
+        });
   }
 
   template <class Options, class Token>
@@ -310,12 +359,19 @@ class communicator {
   future<void> start(detail::request& what);
   static void start(detail::operation_owner& core, detail::request& what, const call_options& chosen,
                     detail::completion<> done);
+  static void start(detail::operation_owner& core, detail::request& what, const call_options& chosen,
+                    detail::completion<message> done);
+  static void start(detail::operation_owner& core, detail::request& what, const call_options& chosen,
+                    detail::completion<receipt> done);
   static void start_group(detail::operation_owner& core, std::vector<detail::request> all, const call_options& shared,
                           detail::completion<> done);
   static void start_split(detail::operation_owner& core, const owner_pointer& parent, int color, int key,
                           const call_options& chosen, detail::completion<communicator> done);
   static void start_regroup(detail::operation_owner& core, const owner_pointer& old, occasion why,
                             const call_options& chosen, detail::completion<communicator> done);
+  static void start_grow(detail::operation_owner& core, const owner_pointer& parent, const call_options& chosen,
+                         detail::completion<communicator> done);
+  static void start_wait_applicant(detail::operation_owner& core, detail::completion<> done);
   static void start_wait_failure(detail::operation_owner& core, detail::completion<> done);
 
   owner_pointer session_;

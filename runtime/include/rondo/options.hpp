@@ -145,6 +145,12 @@ struct options {
   /// All ranks must agree.
   rondo::quorum quorum = quorum::survivors;
 
+  /// The bytes of the largest send that may complete before its receive starts, up to 16 MiB. A larger one costs a
+  /// round trip more.
+  std::size_t eager_limit = 8192;
+  /// The most bytes that `async_recv_message` allocates.
+  std::size_t message_limit = std::size_t{256} << 20U;
+
   /// Reads `RONDO_*` and the launcher's variables. Throws `error` for a bad value.
   static options from_environment();
   /// The same, keeping `defaults` where no variable is set, and sending warnings to its `log_sink`.

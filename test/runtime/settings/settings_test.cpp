@@ -132,6 +132,15 @@ BOOST_AUTO_TEST_CASE(the_spin_is_auto_or_a_time) {
   check_rejected([] { detail::validate({.spin = -1us}); }, "options.spin");
 }
 
+BOOST_AUTO_TEST_CASE(a_size_is_bytes_or_has_a_binary_unit) {
+  for (const char* const text : {"65536", "65536 B", "64k", "64KB", " 64 KiB ", "\"64kib\"", "0.0625MiB"})
+    BOOST_TEST(parse({{"RONDO_EAGER_LIMIT", text}}).eager_limit == 65536U, text);
+  BOOST_TEST(parse({{"RONDO_MESSAGE_LIMIT", "1.5G"}}).message_limit == 3U << 29U);
+  for (const char* const text : {"17MiB", "-1", "8.192", "8,192", "64 kbit", "large", "nan"})
+    check_rejected([&] { parse({{"RONDO_EAGER_LIMIT", text}}); }, "RONDO_EAGER_LIMIT");
+  check_rejected([] { detail::validate({.eager_limit = 1U << 30U}); }, "options.eager_limit");
+}
+
 BOOST_AUTO_TEST_CASE(empty_variables_keep_the_defaults) {
   const options parsed = parse({{"RONDO_RANK", ""}, {"RONDO_ROOT", ""}, {"RONDO_TIMEOUT", ""}},
                                {.rank = 2, .size = 3, .root = "here:1", .timeout = 7s});

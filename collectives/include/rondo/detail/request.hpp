@@ -2,6 +2,7 @@
 
 #include <rondo/buffer.hpp>
 #include <rondo/call_options.hpp>
+#include <rondo/message.hpp>
 #include <rondo/reduction.hpp>
 
 #include <vector>
@@ -28,6 +29,8 @@ enum class verb : std::uint8_t {
   split,
   send,
   recv,
+  recv_some,
+  recv_message,
   close,
 };
 
@@ -49,8 +52,11 @@ struct request {
   request(detail::verb name, const const_buffer_view& from, const buffer_view& to, std::vector<std::size_t> each,
           int root) noexcept
       : verb(name), input(from), output(to), rank(root), counts(std::move(each)) {}
+  request(detail::verb name, const buffer_view& to, const match& from) noexcept
+      : verb(name), output(to), wanted(from) {}
 
   detail::verb verb;
+  bool is_grouped = false;
   const_buffer_view input;
   buffer_view output;
   /// The root, or the peer.
@@ -59,10 +65,16 @@ struct request {
   std::vector<std::size_t> counts;
   std::vector<std::size_t> output_counts;
   call_options options;
+  /// For `recv_some` and `recv_message`: what they take, and where they say what that was.
+  match wanted;
+  message* arrival = nullptr;
 
   /// Takes on the options of the group that it is in.
   request& within(const call_options& group) noexcept {
-    options = {group.deadline, options.tag + group.tag};
+    const std::uint64_t own_tag = options.tag;
+    options = group;
+    options.tag += own_tag;
+    is_grouped = true;
     return *this;
   }
 };

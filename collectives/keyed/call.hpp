@@ -1,0 +1,84 @@
+#pragma once
+
+#include "collectives/control/verdicts.hpp"
+#include "collectives/engine/run.hpp"
+#include "collectives/keyed/stream.hpp"
+
+namespace rondo::detail {
+
+/// One keyed collective, from its start to its end. The engine uses it again for later ones.
+///
+/// A small one in which every rank hears from all just runs its plan. Any other first holds a meeting: a barrier whose
+/// messages carry the call's signature. So none succeeds, or takes much memory, before all ranks have called it alike.
+class keyed_call final : public run_links, public unlinking_hook {
+ public:
+  /// What the calls of one engine share.
+  struct shared_state {
+    run::shared_state runs;
+    const message_settings& settings;
+    const verdicts& wording;
+    channel_table channels;
+    keyed_inbox inbox{channels.memory()};
+    /// For each peer that has a channel.
+    std::map<int, waiting_list<keyed_stream>> awaiting_room;
+    /// The barrier of every meeting.
+    operation meeting;
+  };
+
+  enum class stage : std::uint8_t {
+    /// An earlier call with its key may have failed here, so messages for that one may still come. Its peers say which.
+    asking,
+    meeting,
+    /// It is large, and waits for `admit`.
+    queued,
+    running,
+    flushing,
+    succeeded,
+  };
+
+  explicit keyed_call(shared_state& shared) : shared_(shared), run_(shared.runs), streams_(&shared.channels.memory()) {}
+
+  void begin(operation& op, std::uint64_t number, bool may_repeat_failure);
+  /// False if it got nowhere. Throws `disagreement`, `peer_closed`, or what a user's reduction threw.
+  bool advance(time_point now);
+  void admit() { begin_run(stage::running); }
+  /// Tells its peers.
+  void withdraw(const failure& why);
+  void end() noexcept;
+
+  operation& op() const noexcept { return *op_; }
+  std::uint64_t key() const noexcept { return op_->key.value_or(0); }
+  std::uint64_t number() const noexcept { return context_.number; }
+  stage state() const noexcept { return stage_; }
+
+  keyed_stream& link_to(int peer) override;
+  keyed_stream* find(int peer) noexcept;
+  /// Whether what `peer` sends from now on is for its counterpart of this call.
+  bool is_in_step_with(int peer) noexcept;
+
+  /// Asks the peers that it waits for where they stand, or every rank. That finds a mismatch that no message shows.
+  void ask_awaited();
+  void ask_everyone();
+  bool has_asked_everyone() const noexcept { return has_asked_everyone_; }
+  /// Or -1.
+  int awaited_peer() const noexcept;
+  /// Who holds it up, by the answers.
+  failure overdue(time_point now) const;
+
+ private:
+  bool is_small() const noexcept;
+  bool needs_meeting() const noexcept { return !is_small() || !op_->hears_from_all(); }
+  bool have_sources_answered();
+  void begin_run(stage next);
+
+  shared_state& shared_;
+  operation* op_ = nullptr;
+  call_context context_;
+  stage stage_ = stage::succeeded;
+  bool may_repeat_failure_ = false;
+  bool has_asked_everyone_ = false;
+  run run_;
+  std::pmr::map<int, keyed_stream> streams_;
+};
+
+}  // namespace rondo::detail

@@ -1,0 +1,282 @@
+#include "collectives/keyed/keyed_engine.hpp"
+
+#include "collectives/control/watchdog.hpp"
+#include "net/wire/wire.hpp"
+#include "runtime/errors/raise.hpp"
+
+namespace rondo::detail {
+namespace {
+
+constexpr std::ptrdiff_t bytes_in_a_poll = 64 << 10;
+constexpr int most_woken_at_once = 16;
+
+}  // namespace
+
+keyed_engine::keyed_engine(const mailbox::setup& given, planner plans)
+    : finished_(given.finished),
+      planner_(std::move(plans)),
+      shared_{{{given.links, given.limits}, given.rank, given.counts},
+              given.settings,
+              given.wording,
+              {given.links, lane::keyed, given.limits, given.settings}},
+      calls_(&shared_.channels.memory()),
+      large_calls_(given.settings.most_large_keys, shared_.channels.memory()) {
+  operation& barrier = shared_.meeting;
+  barrier.shape = {.count = 1, .in_place = true};
+  barrier.call = {.count = 1, .element_size = 1, .form = call_form::barrier};
+  barrier.input = barrier.output = &token_;
+  barrier.kernel = find_kernel(barrier.call.type, sum);
+}
+
+void keyed_engine::prepare(operation& op) {
+  if (const keyed_call* const earlier = find(op.key.value_or(0)))
+    raise(errc::invalid_argument, "the key is in use: {} has not completed", describe(earlier->op()));
+  if (!shared_.meeting.work) planner_.prepare(shared_.meeting);
+  planner_.prepare(op);
+}
+
+keyed_call* keyed_engine::find(std::uint64_t key) const noexcept {
+  const auto found = calls_.find(key);
+  return found == calls_.end() ? nullptr : found->second;
+}
+
+void keyed_engine::submit(operation& op) {
+  operations_.push_back(op);
+  now_ = op.started;
+  // The call should not meet what has been withdrawn.
+  for (auto& [peer, awaiting_room] : shared_.awaiting_room) {
+    if (shared_.channels.to(peer).is_stale(now_)) serve(peer, awaiting_room, sweep_budget);
+  }
+  shared_.inbox.drop_expired(now_, [&](std::uint64_t key) { return calls_.contains(key); });
+
+  if (spare_calls_.empty()) spare_calls_.push_back(&all_calls_.emplace_back(shared_));
+  keyed_call& call = *spare_calls_.back();
+  spare_calls_.pop_back();
+  call.begin(op, ++calls_begun_, history_.may_have_failed(op.key.value_or(0)));
+  calls_.emplace(call.key(), &call);
+  wake(call);
+}
+
+void keyed_engine::wake(keyed_call& call) noexcept {
+  if (!call.is_linked()) ready_.push_back(call);
+}
+
+void keyed_engine::wake_all() noexcept {
+  for (const auto& [key, call] : calls_) wake(*call);
+}
+
+bool keyed_engine::poll(time_point now) {
+  now_ = now;
+  shared_.runs.budget = bytes_in_a_poll;
+  bool moved = advance_calls();
+  for (auto& [peer, awaiting_room] : shared_.awaiting_room) {
+    if (empty()) break;
+    moved |= serve(peer, awaiting_room, 1);
+    moved |= advance_calls();
+  }
+  for (auto next = flushing_.begin(); next != flushing_.end();) advance(*next++);
+  return moved || !ready_.empty() || !finished_.empty();
+}
+
+time_point keyed_engine::sweep(time_point now) {
+  now_ = now;
+  bool has_more = false;
+  for (auto& [peer, awaiting_room] : shared_.awaiting_room) {
+    serve(peer, awaiting_room, sweep_budget);
+    has_more |= shared_.channels.to(peer).may_have_more();
+  }
+  const time_point next_expiry =
+      shared_.inbox.drop_expired(now, [&](std::uint64_t key) { return calls_.contains(key); });
+  return has_more ? now : next_expiry;
+}
+
+// A step in turn, so that a small call is not stuck behind a large one.
+bool keyed_engine::advance_calls() {
+  const bool has_any = !ready_.empty();
+  while (!ready_.empty() && shared_.runs.budget > 0) {
+    shared_.runs.budget -= 256;
+    advance(ready_.front());
+  }
+  return has_any;
+}
+
+void keyed_engine::advance(keyed_call& call) try {
+  const bool moved = call.advance(now_);
+  if (call.state() == keyed_call::stage::succeeded) return finish(call);
+  call.unlink();
+  if (moved && call.state() == keyed_call::stage::queued) {
+    large_calls_.add(call.key());
+    admit_calls();
+  } else if (moved) {
+    ready_.push_back(call);
+  } else if (call.state() == keyed_call::stage::flushing) {
+    flushing_.push_front(call);
+  }
+} catch (disagreement& found) {
+  found.rank = shared_.runs.rank;
+  found.number.reset();
+  fail(call, shared_.wording.mismatch(found));
+} catch (const peer_closed& gone) {
+  fail(call, shared_.wording.closed_on(call.op(), gone.peer));
+}
+
+void keyed_engine::admit_calls() {
+  while (const std::optional<std::uint64_t> key = large_calls_.take_next()) {
+    keyed_call& call = *calls_.at(*key);
+    call.admit();
+    wake(call);
+  }
+}
+
+void keyed_engine::finish(keyed_call& call) {
+  operation& op = call.op();
+  history_.record(call.key(), op.outcome != nullptr);
+  spare_calls_.push_back(&call);
+  large_calls_.remove(call.key());
+  calls_.erase(call.key());
+  call.end();
+  finished_.splice(finished_.end(), operations_, operations_.iterator_to(op));
+  admit_calls();
+}
+
+void keyed_engine::fail(keyed_call& call, failure why) {
+  call.withdraw(why);
+  shared_.inbox.drop(call.key());
+  call.op().outcome = std::make_shared<const failure>(std::move(why));
+  finish(call);
+  // No operation may be left to push the news on.
+  for (const auto& [peer, awaiting_room] : shared_.awaiting_room) shared_.channels.to(peer).flush();
+}
+
+void keyed_engine::give_up(operation& op, failure why) { fail(*calls_.at(op.key.value_or(0)), std::move(why)); }
+
+time_point keyed_engine::review(operation& op, time_point now) {
+  keyed_call& call = *calls_.at(op.key.value_or(0));
+  if (now >= op.deadline) {
+    fail(call, call.overdue(now));
+    return never;
+  }
+  const time_point ask_everyone_at = op.deadline - watchdog::time_to_answer(op);
+  now < ask_everyone_at ? call.ask_awaited() : call.ask_everyone();
+  // Ever more rarely, since the peer that differs may call late.
+  return now < ask_everyone_at ? std::min(ask_everyone_at, now + std::max(now - op.started, watchdog::stall_time))
+                               : op.deadline;
+}
+
+bool keyed_engine::serve(int peer, waiting_list<keyed_stream>& awaiting_room, std::size_t budget) {
+  channel& line = shared_.channels.to(peer);
+  const bool had_ended = line.end().has_value();
+  bool moved =
+      line.read(now_, budget, [&](const message_header& head, std::size_t size) { return take(line, head, size); });
+  moved |= line.flush();
+  if (!had_ended && line.end()) wake_all();
+  if (!line.has_room() || line.credit().sending() == credit_account::state::awaited) return moved;
+  for (int woken = 0; woken < most_woken_at_once && !awaiting_room.empty(); ++woken) {
+    wake(*calls_.at(awaiting_room.front().key()));
+    awaiting_room.pop_front();
+    moved = true;
+  }
+  return moved;
+}
+
+bool keyed_engine::take(channel& from, const message_header& head, std::size_t size) {
+  const std::byte* const payload = from.borrow();
+  if (payload == nullptr) return false;
+  held_message message(from.peer(), head, now_);
+  std::copy_n(payload, size, message.allocate(shared_.channels.memory(), size));
+  from.release();
+
+  keyed_call* const call = find(head.subject);
+  keyed_stream* const stream = call == nullptr ? nullptr : call->find(from.peer());
+  switch (head.kind) {
+    case purpose::eager: message.charge = from.credit().hold(size); [[fallthrough]];
+    case purpose::offer:
+      if (size < sizeof(signature)) raise_stray(from);
+      shared_.inbox.add(std::move(message));
+      break;
+    case purpose::data:
+      // Otherwise its call has failed here.
+      if (stream != nullptr && stream->expects(head)) shared_.inbox.add(std::move(message));
+      break;
+    case purpose::accept:
+      if (stream != nullptr) stream->allow(head);
+      break;
+    case purpose::question: answer_question(from, head, call); return true;
+    case purpose::answer:
+      if (stream != nullptr && call_of(head) == call->number()) hear_answer(message, *call);
+      return true;
+    case purpose::withdraw: hear_withdrawal(message, call); return true;
+    default: raise_stray(from);
+  }
+  if (call != nullptr) wake(*call);
+  return true;
+}
+
+// It fails this rank's call only if it is surely about that one, and not about an earlier use of the key.
+void keyed_engine::hear_withdrawal(const held_message& message, keyed_call* call) {
+  const message_header& head = message.head;
+  const bool had_messages = shared_.inbox.drop_before(head.subject, message.source, call_of(head) + 1);
+  if (call == nullptr) return;
+  const keyed_stream* const stream = call->find(message.source);
+  const bool names_this_call =
+      head.count == call->number() || (stream != nullptr && stream->peers_call() == call_of(head));
+  // No earlier call can have succeeded here without taking what the peer sent it, or had yet to send.
+  const bool was_needed = had_messages || head.element_size != 0;
+  if (names_this_call || (was_needed && call->is_in_step_with(message.source)))
+    fail(*call, blaming(message.source, [&] { return decode<failure>(message.payload()); }));
+}
+
+void keyed_engine::answer_question(channel& from, const message_header& head, const keyed_call* call) {
+  const answer reply = call == nullptr ? answer{.state = history_.state_of(head.subject)}
+                                       : answer{call->op().call, key_state::waiting, call->awaited_peer()};
+  from.post({.subject = head.subject,
+             .count = call == nullptr ? calls_begun_ + 1 : call->number(),
+             .number = head.number,
+             .kind = purpose::answer},
+            std::as_bytes(std::span(&reply, 1)));
+}
+
+void keyed_engine::hear_answer(const held_message& message, keyed_call& call) {
+  const int peer = message.source;
+  const int rank = shared_.runs.rank;
+  const auto reply = blaming(peer, [&] { return decode<answer>(message.payload()); });
+  if (reply.state == key_state::unknown || reply.state > key_state::failed ||
+      reply.awaited_peer >= shared_.runs.counts.ranks())
+    raise_stray(shared_.channels.to(peer));
+  // This call has sent nothing yet, so the peer's counterpart cannot have succeeded, and all before that is stale.
+  if (call.state() == keyed_call::stage::asking) shared_.inbox.drop_before(call.key(), peer, message.head.count);
+  call.link_to(peer).note_answer(reply.state);
+  if (reply.state == key_state::waiting && reply.call != call.op().call) {
+    return fail(call, shared_.wording.mismatch({rank, describe(call.op()), peer, describe(reply.call, call.key())}));
+  }
+  if (const int next = reply.awaited_peer; call.has_asked_everyone() && next >= 0 && next != rank) {
+    if (keyed_stream& further = call.link_to(next); !further.has_answered()) further.ask();
+  }
+  wake(call);
+}
+
+bool keyed_engine::say_closing() {
+  bool is_flushed = true;
+  for (const auto& [peer, awaiting_room] : shared_.awaiting_room) {
+    channel& line = shared_.channels.to(peer);
+    line.say_closing();
+    line.flush();
+    is_flushed &= line.is_flushed();
+  }
+  return is_flushed;
+}
+
+void keyed_engine::take_all(operation_list& taken) { taken.splice(taken.end(), operations_); }
+
+void keyed_engine::free_memory() noexcept {
+  while (!calls_.empty()) large_calls_.remove(calls_.extract(calls_.begin()).key());
+  spare_calls_.clear();
+  all_calls_.clear();
+  shared_.awaiting_room.clear();
+  shared_.inbox.clear();
+  shared_.channels.clear();
+  shared_.runs.memory.release();
+  shared_.runs.large_blocks.release();
+}
+
+}  // namespace rondo::detail

@@ -1,0 +1,156 @@
+#include "collectives/keyed/stream.hpp"
+
+#include "net/wire/wire.hpp"
+
+namespace rondo::detail {
+namespace {
+
+// Every link takes this much, even if the limits that plans go by are lower.
+constexpr std::size_t least_longest_message = std::size_t{16} << 10U;
+
+}  // namespace
+
+message_header keyed_stream::header_for(purpose kind) const noexcept {
+  const call_context& call = given_.call;
+  return {.subject = key(), .number = (2 * call.number) + (call.meeting == nullptr ? 1 : 0), .kind = kind};
+}
+
+void keyed_stream::post(purpose kind, std::span<const std::byte> first, std::span<const std::byte> second) {
+  message_header head = header_for(kind);
+  head.expire_at(given_.call.op->deadline, given_.call.now);
+  given_.line.post(head, first, second);
+  given_.line.flush();
+  last_message_ = given_.line.sent();
+}
+
+// For when the call cannot go on without the peer.
+void keyed_stream::check_peer() {
+  if (given_.line.end() && given_.channels.has_peer_closed(given_.line)) throw peer_closed{given_.line.peer()};
+}
+
+bool keyed_stream::wait_for_room() {
+  check_peer();
+  if (!is_linked()) given_.awaiting_room.push_back(*this);
+  return false;
+}
+
+bool keyed_stream::try_send(std::uint64_t /*run*/, signature call, std::span<const std::byte> payload, lending /*mode*/,
+                            memory /*kind*/) {
+  channel& line = given_.line;
+  awaits_sending_ = true;
+  if (!line.has_room()) return wait_for_room();
+  if (run_.has_offered) {
+    if (run_.sent >= run_.may_send) return false;
+    ++run_.sent;
+    post(purpose::data, payload);
+  } else {
+    // A meeting is there to compare the calls themselves.
+    if (given_.call.meeting != nullptr) call = given_.call.op->call;
+    const std::span<const std::byte> signed_as = std::as_bytes(std::span(&call, 1));
+    const std::size_t size = signed_as.size() + payload.size();
+    const bool is_small = given_.call.is_small && size <= std::max(line.longest_message(), least_longest_message);
+    if (is_small && line.credit().sending() == credit_account::state::awaited) return wait_for_room();
+    if (!is_small || line.credit().sending() == credit_account::state::withheld) {
+      post(purpose::offer, signed_as);
+      run_.has_offered = true;
+      return false;
+    }
+    line.credit().spend(size);
+    post(purpose::eager, signed_as, payload);
+  }
+  awaits_sending_ = false;
+  return true;
+}
+
+void keyed_stream::allow(const message_header& head) noexcept {
+  if (head.number == header_for(purpose::offer).number) run_.may_send = head.count;
+}
+
+bool keyed_stream::is_flushed() {
+  awaits_sending_ = given_.line.completed() < last_message_;
+  if (awaits_sending_) check_peer();
+  return !awaits_sending_;
+}
+
+// Returns what the run should see. It compares its own signatures.
+signature keyed_stream::checked(signature theirs) const {
+  const call_context& call = given_.call;
+  if (call.meeting == nullptr) return theirs;
+  if (theirs == call.op->call) return call.meeting->call;
+  throw disagreement{-1, describe(call.op->call, key()), given_.line.peer(), describe(theirs, key())};
+}
+
+const envelope* keyed_stream::peek(std::uint64_t /*run*/) {
+  const int peer = given_.line.peer();
+  for (const held_message* next = given_.inbox.first(key(), peer); next != nullptr;
+       next = given_.inbox.first(key(), peer)) {
+    peers_call_ = call_of(next->head);
+    payload_ = next->payload();
+    signature call = run_.offer ? run_.offer->call : signature();
+    if (next->head.kind != purpose::data) {
+      call = checked(decode<signature>(payload_.first(sizeof call)));
+      payload_ = payload_.subspan(sizeof call);
+    }
+    if (next->head.kind != purpose::offer) {
+      awaits_message_ = false;
+      head_ = {call.to_label(), static_cast<std::uint32_t>(payload_.size())};
+      return &head_;
+    }
+    run_.offer = {next->head.number, call};
+    given_.inbox.pop(key(), peer);
+    allow_more();
+  }
+  awaits_message_ = true;
+  check_peer();
+  return nullptr;
+}
+
+void keyed_stream::allow_more() {
+  if (!run_.offer || run_.allowed > run_.taken + (given_.window / 2)) return;
+  run_.allowed = run_.taken + given_.window;
+  given_.line.post({.subject = key(), .count = run_.allowed, .number = run_.offer->number, .kind = purpose::accept});
+}
+
+bool keyed_stream::receive(std::uint64_t run, std::byte* destination) {
+  std::ranges::copy(payload_, destination);
+  release(run);
+  return true;
+}
+
+void keyed_stream::release(std::uint64_t /*run*/) {
+  given_.inbox.pop(key(), given_.line.peer());
+  if (run_.offer) ++run_.taken;
+  allow_more();
+}
+
+bool keyed_stream::ask() {
+  if (owes_answer_) return true;
+  if (!given_.line.has_room()) return false;
+  given_.line.post(header_for(purpose::question));
+  return owes_answer_ = true;
+}
+
+bool keyed_stream::await_answer() {
+  awaits_message_ = !has_answered();
+  if (has_answered()) return true;
+  check_peer();
+  if (!ask()) wait_for_room();
+  return false;
+}
+
+void keyed_stream::note_answer(key_state state) noexcept {
+  answer_ = state;
+  owes_answer_ = false;
+}
+
+void keyed_stream::withdraw(std::span<const std::byte> diagnosis) {
+  const bool has_sent = last_message_ != 0;
+  // Without room the peer is not reading, and notices that nothing bounds would pile up.
+  if (!has_sent && !(given_.line.has_room() && (is_destination_ || peers_call_ != 0))) return;
+  message_header head = header_for(purpose::withdraw);
+  head.count = peers_call_;
+  head.element_size = is_destination_ && !has_sent ? 1 : 0;
+  given_.line.post(head, diagnosis);
+}
+
+}  // namespace rondo::detail

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "collectives/engine/operation.hpp"
+
+#include <set>
+
+namespace rondo::detail {
+
+/// A message in device memory of up to this many bytes travels as its copy on the host.
+inline constexpr std::size_t largest_copy_on_host = 8192;
+
+/// Holds sends and receives back until the device is ready for them. Those with one peer and tag keep their order.
+class device_staging {
+ public:
+  explicit device_staging(routes& links) noexcept : links_(links) {}
+
+  operation_list& held() noexcept { return held_; }
+
+  /// Calls `enter` with each that is ready, which must take it out of `held`. False if there was none.
+  template <class Enter>
+  bool let_in(Enter enter) {
+    std::set<std::tuple<operation_type, int, std::uint64_t>> waiting;
+    const std::size_t before = held_.size();
+    for (auto next = held_.begin(); next != held_.end();) {
+      operation& op = *next++;
+      const std::tuple queue(op.type, op.peer(), op.call.tag);
+      if (is_ready(op) && !waiting.contains(queue)) {
+        enter(op);
+      } else {
+        waiting.insert(queue);
+      }
+    }
+    return held_.size() != before;
+  }
+
+  /// From now on `op` works on `host_copy`.
+  void move_to_host(operation& op) {
+    op.where = memory::host;
+    op.host_copy.resize(op.bytes());
+    if (op.type == operation_type::send) {
+      op.awaited =
+          links_.device()->copy(op.host_copy.data(), {std::exchange(op.input, op.host_copy.data()), op.bytes()});
+    } else {
+      op.device_output = std::exchange(op.output, op.host_copy.data());
+    }
+  }
+
+ private:
+  bool is_ready(operation& op) {
+    if (op.where == memory::device && op.bytes() <= largest_copy_on_host) {
+      if (!op.awaited.is_ready()) return false;
+      move_to_host(op);
+    }
+    return op.awaited.is_ready();
+  }
+
+  routes& links_;
+  operation_list held_;
+};
+
+}  // namespace rondo::detail

@@ -1,0 +1,93 @@
+#pragma once
+
+#include "collectives/control/verdicts.hpp"
+#include "collectives/messages/receiver.hpp"
+#include "collectives/messages/self_delivery.hpp"
+#include "collectives/messages/sender.hpp"
+
+namespace rondo::detail {
+
+/// Tagged sends and receives, on a lane of their own. It decides which peers to attend to, and what becomes of a call
+/// that is given up, or whose peer has closed. Calls throw `link_fault` or `disagreement` for what fails the job.
+class mailbox {
+ public:
+  struct setup {
+    int rank;
+    routes& links;
+    statistics& counts;
+    const message_limits& limits;
+    const message_settings& settings;
+    const verdicts& wording;
+    /// Where it puts the operations that have ended.
+    operation_list& finished;
+  };
+
+  explicit mailbox(const setup& given);
+  mailbox(const mailbox&) = delete;
+  mailbox& operator=(const mailbox&) = delete;
+  ~mailbox() { free_memory(); }
+
+  channel_table& channels() noexcept { return shared_.channels; }
+  /// A link to `peer` has opened.
+  void meet(int peer) { with(peer); }
+
+  void submit(operation& op);
+  /// Does a bounded amount of work for its operations, and says whether anything happened.
+  bool poll(time_point now);
+  /// Attends to every peer, also to those that no operation waits for. Returns when it next needs to.
+  time_point sweep(time_point now);
+
+  std::size_t size() const noexcept { return shared_.outstanding; }
+  bool empty() const noexcept { return size() == 0; }
+
+  /// Fails `op` alone, if it is a send that may, or a receive whose buffer no device is filling.
+  bool give_up(operation& op, failure why);
+  /// For one that may fail alone, and whose deadline has passed.
+  void time_out(operation& op, time_point now);
+
+  /// Cancels the receives that could otherwise keep a close waiting.
+  void begin_closing();
+  /// Whether the links may be closed.
+  bool is_flushed() const noexcept;
+
+  void take_all(operation_list& taken);
+  /// Comes after `take_all`, once the links are gone.
+  void free_memory() noexcept;
+
+ private:
+  struct correspondent {
+    correspondent(int peer, transfer_state& shared)
+        : line(shared.channels.to(peer)), sender(line, shared), receiver(line, shared) {}
+
+    channel& line;
+    message_sender sender;
+    message_receiver receiver;
+    /// The unmatched receives that name this peer.
+    operation_list posted;
+
+    std::array<operation_list*, 6> lists() noexcept {
+      const auto [unsent, offered, streaming, flushing] = sender.lists();
+      return {unsent, offered, streaming, flushing, &posted, &receiver.filling()};
+    }
+  };
+
+  correspondent& with(int peer) { return peers_.try_emplace(peer, peer, shared_).first->second; }
+  void catch_up_for(const operation& receive);
+  void enter(operation& op);
+  bool land();
+  bool read(correspondent& peer, std::size_t budget);
+  bool serve(correspondent& peer, std::size_t budget);
+  bool review_end(correspondent& peer);
+  bool review_closing(correspondent& peer);
+  void cancel_for_close(operation& receive);
+
+  const verdicts& verdicts_;
+  transfer_state shared_;
+  std::map<int, correspondent> peers_;
+  int next_peer_ = 0;
+  self_delivery self_{shared_};
+  operation_list posted_for_any_, posted_for_self_;
+  bool is_closing_ = false;
+};
+
+}  // namespace rondo::detail

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "net/bootstrap/lobby.hpp"
+#include "runtime/async/task_group.hpp"
+
+#include <algorithm>
+
+namespace rondo::detail {
+
+/// The applicants that have been taken out of a lobby. They are hung up on in the end, so that any who were not
+/// admitted apply again.
+class guest_list {
+ public:
+  explicit guest_list(lobby& from) : guests_(from.take_all()) {}
+  guest_list(const guest_list&) = delete;
+  guest_list& operator=(const guest_list&) = delete;
+  ~guest_list() {
+    for (const auto& each : guests_) each->connection.close();
+  }
+
+  std::vector<member> identities() const {
+    std::vector<member> all;
+    all.reserve(guests_.size());
+    for (const auto& each : guests_) all.push_back(each->identity);
+    return all;
+  }
+
+  /// Sends `news` to those that its roster has.
+  void welcome_members(const welcome& news, scoped_task_group& messengers) const {
+    for (const auto& each : guests_) {
+      if (std::ranges::count(news.job.members, each->identity.id, &member::id) != 0) messengers.spawn(tell(each, news));
+    }
+  }
+
+ private:
+  static asio::awaitable<void> tell(std::shared_ptr<lobby::guest> newcomer, welcome news) {
+    co_await send_message(newcomer->connection, news);
+  }
+
+  std::vector<std::shared_ptr<lobby::guest>> guests_;
+};
+
+}  // namespace rondo::detail

@@ -1,0 +1,332 @@
+// Each seed is one job whose ranks serve requests in orders of their own: keyed collectives or messages, of which some
+// are given up. The limits are tiny, so that credit runs out and backlogs fill.
+
+#include "test/support/collective_case.hpp"
+#include "test/support/seeds.hpp"
+#include "test/support/simulated_job.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+BOOST_AUTO_TEST_SUITE(server_simulation_test)
+
+using namespace rondo;
+using namespace rondo::detail;
+using namespace rondo::test;
+using namespace std::chrono_literals;
+
+using call = simulated_job::call;
+using action = std::function<void()>;
+
+class server_job {
+ public:
+  explicit server_job(std::uint64_t seed)
+      : random(seed),
+        size(1 + static_cast<int>(random.below(random.one_in(8) ? 9 : 4))),
+        is_resumable(random.one_in(3)),
+        job(random, random_topology(random, size),
+            {random.one_in(2) ? algorithm::automatic : random.pick(all_algorithms), false, 16 + random.below(100)},
+            false, is_resumable,
+            {.eager_limit = random.below(300),
+             .backlog_messages = random.below(6),
+             .credit_window = std::size_t{256} << random.below(6),
+             .largest_small_key = random.below(200),
+             .most_large_keys = random.below(3)}) {
+    if (is_resumable) job.reset_connections(static_cast<int>(random.below(8)));
+  }
+
+  int any_rank() { return static_cast<int>(random.below(size)); }
+
+  /// Does them in any order, with the job running in between.
+  void interleave(std::vector<action> actions) {
+    for (; !actions.empty(); actions.pop_back()) {
+      std::swap(actions[random.below(actions.size())], actions.back());
+      actions.back()();
+      for (auto turns = random.one_in(2) ? 0 : random.below(8 * size); turns > 0; --turns) job.step();
+    }
+  }
+
+  void close() {
+    std::vector<call*> closes(size);
+    for (int rank = 0; rank < size; ++rank) closes[rank] = &job.start(rank, request(verb::close));
+    job.run();
+    for (const call* const each : closes) insist(each->succeeded(), "a close failed: " + reason_of(*each));
+  }
+
+  static std::string reason_of(const call& made) { return made.outcome ? made.outcome->message : "none"; }
+
+  dice random;
+  int size;
+  bool is_resumable;
+  simulated_job job;
+};
+
+class keyed_request {
+ public:
+  enum class fate : std::uint8_t { well, absent, late, cancelled, mismatched };
+
+  keyed_request(server_job& world, std::uint64_t key, bool may_go_wrong)
+      : world_(world),
+        key_(key),
+        fate_(may_go_wrong && world.size > 1 && world.random.one_in(2) ? static_cast<fate>(1 + world.random.below(4))
+                                                                       : fate::well),
+        odd_rank_(world.any_rank()),
+        usual_(collective_case::any(world.random, world.size, world.random.one_in(2) ? 3 : 40)),
+        odd_(collective_case::any(world.random, world.size, 10)),
+        calls_(world.size) {}
+
+  void plan(std::vector<action>& actions) {
+    for (int rank = 0; rank < world_.size; ++rank) {
+      if (rank != odd_rank_ || !is_missed()) actions.emplace_back([this, rank] { start(rank); });
+    }
+    if (fate_ != fate::cancelled) return;
+    actions.emplace_back([this] {
+      if (calls_[odd_rank_] != nullptr) world_.job.cancel(odd_rank_, *calls_[odd_rank_]);
+    });
+  }
+
+  /// Once the others have given up.
+  void start_late() {
+    if (fate_ == fate::late) start(odd_rank_);
+  }
+
+  /// Returns how many calls failed.
+  int check() const {
+    int failures = 0;
+    for (int rank = 0; rank < world_.size; ++rank) {
+      if (calls_[rank] == nullptr) continue;
+      const call& made = *calls_[rank];
+      const std::string story = fmt::format("key {} on rank {}: {}", key_, rank, server_job::reason_of(made));
+      insist(made.completions == 1, "it did not complete once: " + story);
+      if (made.succeeded()) {
+        insist(fate_ == fate::well || fate_ == fate::cancelled, "it succeeded: " + story);
+        insist(usual_.fault_of(rank).empty(), usual_.fault_of(rank));
+      } else {
+        insist(is_explained(rank, made), "the wrong failure: " + story);
+        ++failures;
+      }
+    }
+    return failures;
+  }
+
+  /// The contract for using its key again.
+  bool have_all_called() const { return fate_ != fate::absent; }
+
+ private:
+  bool is_missed() const { return fate_ == fate::absent || fate_ == fate::late; }
+
+  void start(int rank) {
+    const bool differs = fate_ == fate::mismatched && rank == odd_rank_;
+    request what = (differs && key_ % 2 == 0 ? odd_ : usual_).request_of(rank);
+    what.options = {.tag = differs ? 1U : 0U, .key = key_};
+    if (fate_ != fate::well) what.options.deadline = world_.job.now() + 3s;
+    calls_[rank] = &world_.job.start(rank, what);
+  }
+
+  bool is_explained(int rank, const call& made) const {
+    const std::vector<culprit>& blamed = made.outcome->culprits;
+    const bool blames_odd_rank = std::ranges::count(blamed, odd_rank_, &culprit::rank) == 1;
+    // A rank that calls after the others have given up can only wait for its deadline.
+    switch (fate_) {
+      case fate::well: return false;
+      case fate::cancelled:
+        return made.code() == errc::timed_out || (made.code() == errc::cancelled && blames_odd_rank);
+      case fate::mismatched:
+        return made.code() == errc::timed_out || (made.code() == errc::mismatch && blames_odd_rank);
+      default: return made.code() == errc::timed_out && (rank == odd_rank_ || (blames_odd_rank && blamed.size() == 1));
+    }
+  }
+
+  server_job& world_;
+  std::uint64_t key_;
+  fate fate_;
+  int odd_rank_;
+  collective_case usual_, odd_;
+  std::vector<call*> calls_;
+};
+
+int serve_keys(std::uint64_t seed) {
+  server_job world(seed);
+  std::deque<keyed_request> requests;
+  std::vector<std::uint64_t> keys(1 + world.random.below(12));
+  for (std::size_t at = 0; at < keys.size(); ++at) keys[at] = (seed * 100) + at;
+  int failures = 0;
+  // Each round uses the keys again as soon as it may, while messages of the last may still be on their way.
+  for (const bool may_go_wrong : {true, true, false}) {
+    const std::size_t first = requests.size();
+    std::vector<action> actions;
+    for (const std::uint64_t key : keys) requests.emplace_back(world, key, may_go_wrong).plan(actions);
+    std::vector<call*> ordered;
+    for (int rank = 0; rank < world.size; ++rank)
+      actions.emplace_back([&, rank] { ordered.push_back(&world.job.start(rank, request(verb::barrier))); });
+    world.interleave(std::move(actions));
+    world.job.run();
+    for (std::size_t at = first; at < requests.size(); ++at) requests[at].start_late();
+    world.job.run();
+    for (const call* const each : ordered) insist(each->succeeded(), server_job::reason_of(*each));
+    for (std::size_t at = first; at < requests.size(); ++at) {
+      failures += requests[at].check();
+      if (!requests[at].have_all_called()) keys[at - first] += 20;
+    }
+  }
+  if (world.random.one_in(2)) {
+    world.job.run_for(5s);
+    for (int rank = 0; rank < world.size; ++rank)
+      insist(world.job.node(rank).held_for_keys() == 0, "messages are held for keys that have ended");
+  }
+  world.close();
+  return failures;
+}
+
+BOOST_AUTO_TEST_CASE(no_seed_breaks_a_guarantee_of_keys) {
+  std::uint64_t failures = 0;
+  const std::uint64_t seeds = for_each_seed([&](std::uint64_t seed) { failures += serve_keys(seed); });
+  fmt::print("{} seeds: {} keyed calls failed alone\n", seeds, failures);
+  BOOST_TEST((failures > 0 || seeds < 100));
+}
+
+// Every element of a message is its number.
+class message_traffic {
+ public:
+  explicit message_traffic(std::uint64_t seed) : world_(seed), random_(world_.random) {}
+
+  /// Returns how many sends or receives were given up.
+  std::size_t run() {
+    std::vector<action> actions;
+    for (auto left = 1 + random_.below(60); left > 0; --left) {
+      actions.emplace_back([this] { send(); });
+      if (random_.one_in(2)) actions.emplace_back([this] { receive(world_.any_rank(), any_match()); });
+      if (random_.one_in(4)) actions.emplace_back([this] { give_up_any(); });
+    }
+    world_.interleave(std::move(actions));
+    // Enough for all that is left. The close cancels the rest.
+    for (const transfer& each : sends_) receive(each.peer, {});
+    while (std::ranges::any_of(sends_, [](const transfer& each) { return each.made->completions == 0; }))
+      world_.job.step();
+    world_.job.run_for(2s);
+    world_.close();
+    return check();
+  }
+
+ private:
+  static constexpr int poison = -1;
+
+  struct transfer {
+    int rank;
+    int peer;
+    std::uint64_t tag;
+    match wanted;
+    std::vector<int> data;
+    message arrival;
+    call* made = nullptr;
+    bool was_cancelled = false;
+  };
+
+  match any_match() {
+    return {random_.one_in(2) ? std::optional(world_.any_rank()) : std::nullopt,
+            random_.one_in(2) ? std::optional(random_.below(3)) : std::nullopt};
+  }
+
+  void send() {
+    const auto number = static_cast<int>(sends_.size());
+    transfer& added = sends_.emplace_back(transfer{world_.any_rank(), world_.any_rank(), random_.below(3)});
+    added.data.assign(1 + random_.below(random_.one_in(2) ? 10 : 150), number);
+    request what(verb::send, added.data, {}, added.peer);
+    what.options = {.tag = added.tag, .fail_alone = random_.one_in(2)};
+    added.made = &world_.job.start(added.rank, what);
+  }
+
+  void receive(int rank, const match& wanted) {
+    transfer& added = receives_.emplace_back(transfer{.rank = rank, .wanted = wanted});
+    if (random_.one_in(2)) added.data.resize(150);
+    request what(added.data.empty() ? verb::recv_message : verb::recv_some, added.data, wanted);
+    what.options.deadline = no_deadline;
+    what.arrival = &added.arrival;
+    added.made = &world_.job.start(rank, what);
+  }
+
+  // Its buffer is poisoned, which must neither reach a receiver nor be overwritten.
+  void give_up_any() {
+    std::deque<transfer>& among = random_.one_in(2) ? sends_ : receives_;
+    if (among.empty()) return;
+    transfer& chosen = among[among.size() - 1 - random_.below(std::min<std::size_t>(among.size(), 4))];
+    if (chosen.made->completions > 0 || (&among == &sends_ && !chosen.made->fails_alone)) return;
+    world_.job.cancel(chosen.rank, *chosen.made);
+    insist(chosen.made->code() == errc::cancelled, "a cancellation did not end its call");
+    chosen.was_cancelled = true;
+    std::ranges::fill(chosen.data, poison);
+  }
+
+  int number_in(transfer& received) const {
+    const receipt& got = message_access::receipt_of(received.arrival);
+    const std::span<const int> data =
+        received.data.empty() ? received.arrival.as<int>() : std::span(received.data).first(got.count);
+    insist(data[0] >= 0 && std::cmp_less(data[0], sends_.size()), "a message is rubbish");
+    const transfer& sent = sends_[data[0]];
+    insist(std::cmp_equal(std::ranges::count(data, data[0]), sent.data.size()) && data.size() == sent.data.size(),
+           "a message is wrong");
+    insist(got.source == sent.rank && got.tag == sent.tag && fits(sent, received), "a message went astray");
+    return data[0];
+  }
+
+  static bool fits(const transfer& sent, const transfer& received) {
+    return sent.peer == received.rank && received.wanted.source.value_or(sent.rank) == sent.rank &&
+           received.wanted.tag.value_or(sent.tag) == sent.tag;
+  }
+
+  std::size_t check() {
+    std::vector<std::pair<const transfer*, int>> taken;
+    for (transfer& each : receives_) {
+      insist(each.made->completions == 1, "a receive did not complete once");
+      insist(!each.was_cancelled || std::ranges::count(each.data, poison) == std::ssize(each.data),
+             "a buffer was written late");
+      insist(each.made->succeeded() || each.made->code() == errc::cancelled, server_job::reason_of(*each.made));
+      if (!each.made->succeeded()) continue;
+      const int number = number_in(each);
+      for (const auto& [earlier, its_number] : taken) {
+        const bool is_rival = sends_[its_number].rank == sends_[number].rank && fits(sends_[number], *earlier);
+        insist(!is_rival || its_number < number, "a sender's order was lost");
+      }
+      taken.emplace_back(&each, number);
+    }
+    for (const transfer& each : sends_)
+      insist(each.made->succeeded() || each.was_cancelled, server_job::reason_of(*each.made));
+    const std::size_t given_up = std::ranges::count(sends_, true, &transfer::was_cancelled) +
+                                 std::ranges::count(receives_, true, &transfer::was_cancelled);
+    insist(taken.size() + given_up >= sends_.size(), "a message was lost");
+    return given_up;
+  }
+
+  server_job world_;
+  dice& random_;
+  std::deque<transfer> sends_, receives_;
+};
+
+BOOST_AUTO_TEST_CASE(no_seed_breaks_a_guarantee_of_messages) {
+  std::uint64_t given_up = 0;
+  const std::uint64_t seeds = for_each_seed([&](std::uint64_t seed) { given_up += message_traffic(seed).run(); });
+  fmt::print("{} seeds: {} sends and receives were given up\n", seeds, given_up);
+  BOOST_TEST((given_up > 0 || seeds < 100));
+}
+
+BOOST_AUTO_TEST_CASE(a_large_job_names_the_missing_rank_without_asking_all) {
+  constexpr int size = 70;
+  constexpr int missing = 37;
+  dice random(1);
+  simulated_job job(random, topology(std::vector<std::uint64_t>(size)), {algorithm::recursive_doubling});
+  request what(verb::barrier);
+  what.options = {.deadline = job.now() + 1s, .key = 1};
+  std::vector<call*> calls;
+  for (int rank = 0; rank < size; ++rank) {
+    if (rank != missing) calls.push_back(&job.start(rank, what));
+  }
+  job.run();
+  for (const call* const each : calls) {
+    BOOST_REQUIRE(each->code() == errc::timed_out);
+    BOOST_TEST((each->outcome->culprits == std::vector<culprit>{{missing, "host37"}}), each->outcome->message);
+  }
+  BOOST_TEST(std::ranges::count(job.node(0).links().open_links(), lane::keyed, &link_id::lane) < size / 2);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
