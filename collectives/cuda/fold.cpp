@@ -13,6 +13,16 @@ cudaError_t launch_with_capacity(dtype type, reduction_kind kind, const fold& jo
     arguments.weights[arguments.operand_count++] = operand.weight;
     arguments.total_weight += operand.weight;
   }
+  // These borrow the kernels of other types, which count in bytes.
+  if (type == dtype::boolean) {
+    const std::optional<reduction_kind> bitwise = bitwise_for_bool(kind);
+    if (!bitwise) return cudaErrorInvalidValue;
+    type = dtype::uint8;
+    kind = *bitwise;
+  } else if (type == dtype::complex64 || type == dtype::complex128) {
+    if (kind != sum && kind != avg) return cudaErrorInvalidValue;
+    type = type == dtype::complex64 ? dtype::float32 : dtype::float64;
+  }
   const bool is_partial_integer_mean = kind == avg && !is_floating_point(type) && arguments.total_weight != job.ranks;
   if (is_partial_integer_mean) kind = sum;
   return launch_fold_kernel(static_cast<std::size_t>(type), static_cast<std::size_t>(kind), arguments, stream);

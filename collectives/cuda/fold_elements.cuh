@@ -74,7 +74,8 @@ template <operation Operation, class T>
 __device__ T combine(T a, T b) {
   constexpr bool floating = std::is_floating_point_v<T>;
   if constexpr (Operation == operation::sum) return a + b;
-  if constexpr (Operation == operation::prod) return a * b;
+  // Left to itself, a 16-bit product would be an `int`, and overflow.
+  if constexpr (Operation == operation::prod) return static_cast<std::common_type_t<T, unsigned>>(a) * b;
   if constexpr (Operation == operation::min && floating) return float_minimum(a, b);
   if constexpr (Operation == operation::max && floating) return -float_minimum(-a, -b);
   if constexpr (Operation == operation::min && !floating) return b < a ? b : a;

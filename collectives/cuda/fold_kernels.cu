@@ -88,8 +88,8 @@ struct kernel_table {
              left<Format, operation::max>(), fold_packets<weighted_mean<Format>, Capacity>}};
   }
 
-  /// In the order of `dtype`. The empty one is for `opaque`.
-  std::array<row, 13> rows{integer<std::int8_t>(),
+  /// In the order of `dtype`, up to the last with kernels of its own. The empty one is for `opaque`.
+  std::array<row, 15> rows{integer<std::int8_t>(),
                            integer<std::uint8_t>(),
                            integer<std::int32_t>(),
                            integer<std::uint32_t>(),
@@ -101,7 +101,9 @@ struct kernel_table {
                            floating<native_format<double>>(),
                            row{},
                            floating<float8_format<e4m3_codec>>(),
-                           floating<float8_format<e5m2_codec>>()};
+                           floating<float8_format<e5m2_codec>>(),
+                           integer<std::int16_t>(),
+                           integer<std::uint16_t>()};
 };
 
 cudaError_t size_grid(std::size_t bytes, dim3& grid) {

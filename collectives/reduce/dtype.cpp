@@ -1,5 +1,6 @@
 #include <rondo/dtype.hpp>
 
+#include "collectives/reduce/float8.hpp"
 #include "collectives/reduce/half.hpp"
 
 namespace rondo {
@@ -19,6 +20,11 @@ std::string_view to_string(dtype type) noexcept {
     case dtype::opaque: return "opaque";
     case dtype::float8_e4m3: return "float8_e4m3";
     case dtype::float8_e5m2: return "float8_e5m2";
+    case dtype::int16: return "int16";
+    case dtype::uint16: return "uint16";
+    case dtype::boolean: return "bool";
+    case dtype::complex64: return "complex64";
+    case dtype::complex128: return "complex128";
   }
   return "unknown";
 }
@@ -28,5 +34,11 @@ float16::operator float() const noexcept { return detail::widen_float16(bits); }
 
 bfloat16::bfloat16(float value) noexcept : bits(detail::narrow_to_bfloat16(value)) {}
 bfloat16::operator float() const noexcept { return detail::widen_bfloat16(bits); }
+
+float8_e4m3::float8_e4m3(float value) noexcept : bits(detail::e4m3_codec::narrow(value)) {}
+float8_e4m3::operator float() const noexcept { return detail::e4m3_codec::widen(bits); }
+
+float8_e5m2::float8_e5m2(float value) noexcept : bits(detail::e5m2_codec::narrow(value)) {}
+float8_e5m2::operator float() const noexcept { return detail::e5m2_codec::widen(bits); }
 
 }  // namespace rondo

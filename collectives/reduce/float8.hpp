@@ -10,6 +10,8 @@ namespace rondo::detail {
 /// the first is infinity if there are several, and the others are NaNs.
 template <int FractionBits, std::uint32_t Largest>
 struct float8_codec {
+  static constexpr int fraction_bits = FractionBits;
+  static constexpr std::uint32_t largest_code = Largest;
   static constexpr std::uint32_t bias = (1U << (6 - FractionBits)) - 1;
   static constexpr int dropped_bits = 23 - FractionBits;
   static constexpr std::uint32_t nan_code = 0x7f;
@@ -17,6 +19,8 @@ struct float8_codec {
   static constexpr std::uint32_t float_infinity = 0x7f80'0000;
   /// The distance between subnormal values.
   static constexpr float quantum = 1.0F / (1U << (bias - 1 + FractionBits));
+  /// Floats just above this lie a quantum apart, so adding it rounds a subnormal value.
+  static constexpr float rounder = quantum * 0x1p23F;
 
   static RONDO_HOST_DEVICE float widen(std::uint8_t code) noexcept {
     const std::uint32_t magnitude = code & 0x7fU;
@@ -30,8 +34,6 @@ struct float8_codec {
   static RONDO_HOST_DEVICE std::uint8_t narrow(float value) noexcept {
     const auto bits = same_bits<std::uint32_t>(value);
     const std::uint32_t magnitude = bits & 0x7fff'ffff;
-    // Floats just above this lie a quantum apart, so the addition does the rounding.
-    constexpr float rounder = quantum * 0x1p23F;
     std::uint32_t code = magnitude < (128 - bias) << 23
                              ? same_bits<std::uint32_t>(same_bits<float>(magnitude) + rounder) & 0x7f
                              : round_off_bits(magnitude - ((127 - bias) << 23), dropped_bits);

@@ -97,6 +97,53 @@ struct bfloat16_format {
   }
 };
 
+/// The steps of `float8_codec`, on all lanes at once. The lanes are signed, since x86 compares only those quickly.
+template <class Codec>
+struct float8_format {
+  using stored = std::uint8_t;
+  using lane = float;
+
+  template <class D>
+  static HWY_INLINE hn::Vec<D> load(D d, const std::byte* from) {
+    const hn::RebindToSigned<D> words;
+    const auto code = hn::PromoteTo(words, load_lanes(hn::Rebind<stored, D>(), from));
+    const auto magnitude = hn::And(code, hn::Set(words, 0x7f));
+    const auto normal = hn::Add(hn::ShiftLeft<Codec::dropped_bits>(magnitude), hn::Set(words, exponent_shift));
+    const auto subnormal = hn::BitCast(words, hn::Mul(hn::ConvertTo(d, magnitude), hn::Set(d, Codec::quantum)));
+    auto bits = hn::IfThenElse(hn::Lt(magnitude, hn::Set(words, 1 << Codec::fraction_bits)), subnormal, normal);
+    bits = hn::IfThenElse(hn::Gt(magnitude, hn::Set(words, largest)), hn::Set(words, 0x7fc0'0000), bits);
+    if constexpr (Codec::has_infinity)
+      bits = hn::IfThenElse(hn::Eq(magnitude, hn::Set(words, largest + 1)), hn::Set(words, infinity), bits);
+    const auto sign = hn::ShiftLeft<24>(hn::Xor(code, magnitude));
+    return hn::BitCast(d, hn::Or(sign, bits));
+  }
+
+  template <class D>
+  static HWY_INLINE void store(D d, hn::Vec<D> value, std::byte* to) {
+    const hn::RebindToSigned<D> words;
+    const hn::Rebind<stored, D> bytes;
+    const auto magnitude = hn::BitCast(words, hn::Abs(value));
+    const auto odd = hn::And(hn::ShiftRight<Codec::dropped_bits>(magnitude), hn::Set(words, 1));
+    const auto offset = hn::Set(words, (1 << (Codec::dropped_bits - 1)) - 1 - exponent_shift);
+    const auto normal = hn::ShiftRight<Codec::dropped_bits>(hn::Add(hn::Add(magnitude, offset), odd));
+    const auto rounded = hn::BitCast(words, hn::Add(hn::Abs(value), hn::Set(d, Codec::rounder)));
+    const auto is_subnormal = hn::Lt(magnitude, hn::Set(words, exponent_shift + (1 << 23)));
+    auto code = hn::IfThenElse(is_subnormal, hn::And(rounded, hn::Set(words, 0x7f)), normal);
+    code = hn::Min(code, hn::Set(words, largest));
+    if constexpr (Codec::has_infinity)
+      code = hn::IfThenElse(hn::Eq(magnitude, hn::Set(words, infinity)), hn::Set(words, largest + 1), code);
+    code = hn::Or(code, hn::And(hn::ShiftRight<24>(hn::BitCast(words, value)), hn::Set(words, 0x80)));
+    code = hn::IfThenElse(hn::Gt(magnitude, hn::Set(words, infinity)), hn::Set(words, Codec::nan_code), code);
+    store_lanes(bytes, hn::DemoteTo(bytes, code), to);
+  }
+
+ private:
+  static constexpr std::int32_t largest = Codec::largest_code;
+  static constexpr std::int32_t infinity = Codec::float_infinity;
+  /// The difference between the two types' biases, in the place of a float's exponent.
+  static constexpr std::int32_t exponent_shift = (127 - Codec::bias) << 23;
+};
+
 /// For types that no instruction converts.
 template <class Stored, auto Widen, auto Narrow>
 struct lane_by_lane_format {
@@ -120,9 +167,6 @@ struct lane_by_lane_format {
     std::memcpy(to, elements.data(), sizeof(elements));
   }
 };
-
-template <class Codec>
-using float8_format = lane_by_lane_format<std::uint8_t, Codec::widen, Codec::narrow>;
 
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || (HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64)
 struct float16_format {

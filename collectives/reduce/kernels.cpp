@@ -27,16 +27,17 @@ void run_fold(const fold& job) {
   using lane = typename Fold::format::lane;
   constexpr hn::ScalableTag<lane> whole;
   constexpr std::size_t unroll = 4;
+  // Converting those takes dozens of instructions, and unrolling them would take long to compile.
+  constexpr bool is_float8 = std::floating_point<lane> && sizeof(typename Fold::format::stored) == 1;
   const std::span<const fold_operand> operands = job.operands;
   const std::size_t end = job.count * sizeof(typename Fold::format::stored);
   std::size_t at = 0;
   if constexpr (hn::MaxLanes(whole) > 1) {
     if (job.count >= hn::MaxLanes(whole)) {
-      if (operands.size() == 2) {
-        // A copy that no store can alias stays in registers.
-        at = sweep<Fold, unroll>(whole, std::array{operands[0], operands[1]}, job.out, at, end);
-      } else {
-        at = sweep<Fold, unroll>(whole, operands, job.out, at, end);
+      if constexpr (!is_float8) {
+        // A copy of two operands, which no store can alias, stays in registers.
+        at = operands.size() == 2 ? sweep<Fold, unroll>(whole, std::array{operands[0], operands[1]}, job.out, at, end)
+                                  : sweep<Fold, unroll>(whole, operands, job.out, at, end);
       }
       at = sweep<Fold, 1>(whole, operands, job.out, at, end);
     }
@@ -97,10 +98,31 @@ fold_kernel floating_kernel(reduction_kind kind) {
   }
 }
 
+template <class Fold>
+void fold_both_parts(const fold& job) {
+  run_fold<Fold>({job.out, job.operands, 2 * job.count, job.ranks});
+}
+
+template <class Part>
+fold_kernel complex_kernel(reduction_kind kind) {
+  switch (kind) {
+    case sum: return fold_both_parts<left_fold<native_format<Part>, sum>>;
+    case avg: return fold_both_parts<weighted_mean<native_format<Part>>>;
+    default: return nullptr;
+  }
+}
+
+fold_kernel bool_kernel(reduction_kind kind) {
+  const std::optional<reduction_kind> bitwise = bitwise_for_bool(kind);
+  return bitwise ? integer_kernel<std::uint8_t>(*bitwise) : nullptr;
+}
+
 fold_kernel kernel_of_target(dtype type, reduction_kind kind) {
   switch (type) {
     case dtype::int8: return integer_kernel<std::int8_t>(kind);
     case dtype::uint8: return integer_kernel<std::uint8_t>(kind);
+    case dtype::int16: return integer_kernel<std::int16_t>(kind);
+    case dtype::uint16: return integer_kernel<std::uint16_t>(kind);
     case dtype::int32: return integer_kernel<std::int32_t>(kind);
     case dtype::uint32: return integer_kernel<std::uint32_t>(kind);
     case dtype::int64: return integer_kernel<std::int64_t>(kind);
@@ -111,6 +133,9 @@ fold_kernel kernel_of_target(dtype type, reduction_kind kind) {
     case dtype::float64: return floating_kernel<native_format<double>>(kind);
     case dtype::float8_e4m3: return floating_kernel<float8_format<e4m3_codec>>(kind);
     case dtype::float8_e5m2: return floating_kernel<float8_format<e5m2_codec>>(kind);
+    case dtype::boolean: return bool_kernel(kind);
+    case dtype::complex64: return complex_kernel<float>(kind);
+    case dtype::complex128: return complex_kernel<double>(kind);
     case dtype::opaque: break;
   }
   return nullptr;

@@ -2,6 +2,7 @@
 
 #include <rondo/reduction.hpp>
 
+#include <optional>
 #include <span>
 
 namespace rondo::detail {
@@ -28,6 +29,33 @@ using fold_kernel = void (*)(const fold&);
 /// Every instruction set gives the same bits.
 fold_kernel find_kernel(dtype type, reduction_kind kind) noexcept;
 
-constexpr bool is_floating_point(dtype type) noexcept { return type >= dtype::float16 && type != dtype::opaque; }
+/// Complex types count too.
+constexpr bool is_floating_point(dtype type) noexcept {
+  switch (type) {
+    case dtype::float8_e4m3:
+    case dtype::float8_e5m2:
+    case dtype::float16:
+    case dtype::bfloat16:
+    case dtype::float32:
+    case dtype::float64:
+    case dtype::complex64:
+    case dtype::complex128: return true;
+    default: return false;
+  }
+}
+
+/// The bitwise reduction that does the work of `kind` on bytes that are 0 or 1, if there is one.
+constexpr std::optional<reduction_kind> bitwise_for_bool(reduction_kind kind) noexcept {
+  switch (kind) {
+    case sum:
+    case max:
+    case bit_or: return bit_or;
+    case prod:
+    case min:
+    case bit_and: return bit_and;
+    case bit_xor: return bit_xor;
+    default: return std::nullopt;
+  }
+}
 
 }  // namespace rondo::detail

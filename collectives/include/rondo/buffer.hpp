@@ -18,6 +18,7 @@ concept element_range = std::ranges::contiguous_range<Range> && std::ranges::siz
 namespace detail {
 class accelerator_driver;
 struct stream_access;
+struct needs_enable_element {};
 }  // namespace detail
 
 /// The stream on which device memory is being worked on, or none for host memory. `cuda::stream` makes one.
@@ -60,6 +61,11 @@ class basic_buffer_view {
         element_size_(sizeof(std::ranges::range_value_t<Range>)),
         type_(dtype_of<std::ranges::range_value_t<Range>>),
         stream_(stream) {}
+
+  /// Deleted rather than absent, so that the compiler's error says what the element type lacks.
+  template <std::ranges::contiguous_range Range>
+    requires(!element<std::ranges::range_value_t<Range>>)
+  basic_buffer_view(Range&&, device_stream = {}, detail::needs_enable_element = {}) = delete;
 
   template <std::same_as<void> Writable>
     requires std::is_const_v<Void>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <complex>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -22,10 +23,17 @@ enum class dtype : std::uint8_t {
   float64,
   /// A type of the user's: it can be moved, and reduced by a function of the user's.
   opaque,
-  /// The 8-bit floating-point types of CUDA and PyTorch. They have no C++ type here: give a view a pointer and one of
-  /// these. A finite result that is too large becomes the largest finite value.
+  /// The 8-bit floating-point types of CUDA and PyTorch. A finite result that is too large becomes the largest finite
+  /// value.
   float8_e4m3,
   float8_e5m2,
+  int16,
+  uint16,
+  /// `bool`: a byte that is 0 or 1.
+  boolean,
+  /// `std::complex<float>` and `std::complex<double>`.
+  complex64,
+  complex128,
 };
 
 std::string_view to_string(dtype type) noexcept;
@@ -35,8 +43,11 @@ constexpr std::size_t size_of(dtype type) noexcept {
   switch (type) {
     case dtype::int8:
     case dtype::uint8:
+    case dtype::boolean:
     case dtype::float8_e4m3:
     case dtype::float8_e5m2: return 1;
+    case dtype::int16:
+    case dtype::uint16:
     case dtype::float16:
     case dtype::bfloat16: return 2;
     case dtype::int32:
@@ -44,7 +55,9 @@ constexpr std::size_t size_of(dtype type) noexcept {
     case dtype::float32: return 4;
     case dtype::int64:
     case dtype::uint64:
-    case dtype::float64: return 8;
+    case dtype::float64:
+    case dtype::complex64: return 8;
+    case dtype::complex128: return 16;
     case dtype::opaque: break;
   }
   return 0;
@@ -68,7 +81,28 @@ struct bfloat16 {
   explicit operator float() const noexcept;
 };
 
+/// An 8-bit floating-point number with no infinity, for storage. Conversion from `float` rounds to nearest, ties to
+/// even, and saturates at 448.
+struct float8_e4m3 {
+  std::uint8_t bits;
+
+  float8_e4m3() = default;
+  explicit float8_e4m3(float value) noexcept;
+  explicit operator float() const noexcept;
+};
+
+/// The upper half of a `float16`, for storage. Conversion from `float` rounds to nearest, ties to even, and finite
+/// values saturate at 57,344.
+struct float8_e5m2 {
+  std::uint8_t bits;
+
+  float8_e5m2() = default;
+  explicit float8_e5m2(float value) noexcept;
+  explicit operator float() const noexcept;
+};
+
 /// Specialise this as true to let buffers hold `T`, which must be trivially copyable, as `dtype::opaque`.
+/// It has no effect on a type that has a `dtype` of its own.
 template <class T>
 inline constexpr bool enable_element = false;
 
@@ -80,23 +114,31 @@ consteval dtype classify_element() {
   if constexpr (std::same_as<T, double>) return dtype::float64;
   if constexpr (std::same_as<T, float16>) return dtype::float16;
   if constexpr (std::same_as<T, bfloat16>) return dtype::bfloat16;
+  if constexpr (std::same_as<T, float8_e4m3>) return dtype::float8_e4m3;
+  if constexpr (std::same_as<T, float8_e5m2>) return dtype::float8_e5m2;
+  if constexpr (std::same_as<T, std::complex<float>>) return dtype::complex64;
+  if constexpr (std::same_as<T, std::complex<double>>) return dtype::complex128;
+  if constexpr (std::same_as<T, bool>) return dtype::boolean;
   // The sign of `char` differs between processors, and ranks must agree.
   if constexpr (std::same_as<T, std::byte> || std::same_as<T, char>) return dtype::uint8;
-  if constexpr (std::integral<T> && !std::same_as<T, bool>) {
+  if constexpr (std::integral<T>) {
     if (sizeof(T) == 1) return std::is_signed_v<T> ? dtype::int8 : dtype::uint8;
+    if (sizeof(T) == 2) return std::is_signed_v<T> ? dtype::int16 : dtype::uint16;
     if (sizeof(T) == 4) return std::is_signed_v<T> ? dtype::int32 : dtype::uint32;
     if (sizeof(T) == 8) return std::is_signed_v<T> ? dtype::int64 : dtype::uint64;
   }
   return dtype::opaque;
 }
 
+/// Compilers print this name when it does not hold, so it says what to do.
+template <class T>
+concept built_in_or_named_by_enable_element = classify_element<T>() != dtype::opaque || enable_element<T>;
+
 }  // namespace detail
 
 /// What a buffer may hold.
 template <class T>
-concept element =
-    std::is_trivially_copyable_v<T> &&
-    (detail::classify_element<std::remove_cv_t<T>>() != dtype::opaque || enable_element<std::remove_cv_t<T>>);
+concept element = detail::built_in_or_named_by_enable_element<std::remove_cv_t<T>> && std::is_trivially_copyable_v<T>;
 
 template <element T>
 inline constexpr dtype dtype_of = detail::classify_element<std::remove_cv_t<T>>();

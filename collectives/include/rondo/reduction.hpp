@@ -13,6 +13,9 @@ enum class reduction_kind : std::uint8_t { sum, prod, min, max, avg, bit_and, bi
 
 std::string_view to_string(reduction_kind kind) noexcept;
 
+// For `bool`, `sum` and `max` are "or", `prod` and `min` are "and", and there is no `avg`.
+// Complex numbers have only `sum` and `avg`.
+
 /// Integers wrap.
 inline constexpr reduction_kind sum = reduction_kind::sum;
 inline constexpr reduction_kind prod = reduction_kind::prod;
@@ -21,7 +24,7 @@ inline constexpr reduction_kind min = reduction_kind::min;
 inline constexpr reduction_kind max = reduction_kind::max;
 /// For integers, the wrapped sum divided toward zero. For floating point, it does not overflow where the result fits.
 inline constexpr reduction_kind avg = reduction_kind::avg;
-/// For integers only.
+/// For integers and `bool` only.
 inline constexpr reduction_kind bit_and = reduction_kind::bit_and;
 inline constexpr reduction_kind bit_or = reduction_kind::bit_or;
 inline constexpr reduction_kind bit_xor = reduction_kind::bit_xor;

@@ -43,7 +43,18 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(floats_round_to_nearest_even, Half, halves) {
   BOOST_TEST(wrong == 0);
 }
 
+static_assert(static_cast<int>(dtype::opaque) == 10 && static_cast<int>(dtype::float8_e5m2) == 12 &&
+                  static_cast<int>(dtype::complex128) == 17,
+              "the values travel between ranks");
+
 BOOST_AUTO_TEST_CASE(names) {
+  BOOST_TEST(to_string(dtype_of<std::int16_t>) == "int16");
+  BOOST_TEST(to_string(dtype_of<std::uint16_t>) == "uint16");
+  BOOST_TEST(to_string(dtype_of<const bool>) == "bool");
+  BOOST_TEST(to_string(dtype_of<std::complex<float>>) == "complex64");
+  BOOST_TEST(to_string(dtype_of<std::complex<double>>) == "complex128");
+  BOOST_TEST(to_string(dtype_of<float8_e4m3>) == "float8_e4m3");
+  BOOST_TEST(to_string(dtype_of<float8_e5m2>) == "float8_e5m2");
   BOOST_TEST(to_string(dtype::bfloat16) == "bfloat16");
   BOOST_TEST(to_string(bit_xor) == "bit_xor");
   BOOST_TEST(to_string(std::bit_cast<dtype>(std::uint8_t{200})) == "unknown");

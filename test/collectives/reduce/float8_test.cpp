@@ -1,12 +1,16 @@
 #include "collectives/reduce/float8.hpp"
 
 #include "collectives/reduce/kernels.hpp"
+#include "runtime/os/simd_targets.hpp"
 
 #include <boost/test/unit_test.hpp>
+#include <hwy/targets.h>
 
 #include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
+#include <random>
 #include <vector>
 
 BOOST_AUTO_TEST_SUITE(float8_test)
@@ -79,6 +83,44 @@ BOOST_AUTO_TEST_CASE(every_pair_of_values_reduces_as_the_definition_says) {
     }
     BOOST_TEST(!detail::find_kernel(format.type, bit_or));
   }
+}
+
+// The storage types convert one value at a time, with the code that a GPU runs.
+template <class Float8>
+void compare_vectors_with_scalars() {
+  // Every pair, a random third value to reach the floats between their results, and a tail that fills no vector.
+  constexpr std::size_t count = 65536 + 3;
+  std::mt19937 random(1);
+  std::array<std::vector<std::byte>, 3> inputs;
+  for (std::size_t at = 0; at < count; ++at) {
+    inputs[0].push_back(static_cast<std::byte>(at / 256));
+    inputs[1].push_back(static_cast<std::byte>(at));
+    inputs[2].push_back(static_cast<std::byte>(random()));
+  }
+  const std::array<detail::fold_operand, 3> operands{
+      {{inputs[0].data(), 1}, {inputs[1].data(), 1}, {inputs[2].data(), 1}}};
+  for (const reduction_kind kind : {sum, prod}) {
+    std::vector<std::byte> expected(count);
+    for (std::size_t at = 0; at < count; ++at) {
+      const auto value = [&](int operand) { return static_cast<float>(std::bit_cast<Float8>(inputs.at(operand)[at])); };
+      expected[at] = std::bit_cast<std::byte>(
+          Float8(kind == sum ? value(0) + value(1) + value(2) : value(0) * value(1) * value(2)));
+    }
+    for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
+      hwy::SetSupportedTargetsForTest(target);
+      const detail::fold_kernel kernel = detail::find_kernel(dtype_of<Float8>, kind);
+      hwy::SetSupportedTargetsForTest(0);
+      std::vector<std::byte> out(count);
+      kernel({out.data(), operands, count, 3});
+      BOOST_TEST((out == expected), to_string(dtype_of<Float8>)
+                                        << ' ' << to_string(kind) << " on " << hwy::TargetName(target));
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(every_instruction_set_converts_as_the_storage_types_do) {
+  compare_vectors_with_scalars<float8_e4m3>();
+  compare_vectors_with_scalars<float8_e5m2>();
 }
 
 BOOST_AUTO_TEST_SUITE_END()
