@@ -6,12 +6,12 @@ bool implements(algorithm method, collective kind) noexcept {
   using enum collective;
   switch (method) {
     case algorithm::one_shot: return true;
-    case algorithm::ring:
-    case algorithm::hierarchical: return kind != gather && kind != scatter && kind != all_to_all;
+    case algorithm::ring: return kind != gather && kind != scatter && kind != all_to_all;
+    case algorithm::hierarchical: return implements(algorithm::ring, kind) && !is_scan(kind);
     case algorithm::tree:
     case algorithm::two_shot: return kind == all_reduce || kind == broadcast || kind == reduce;
     case algorithm::bruck: return kind == all_gather || kind == reduce_scatter || kind == all_to_all;
-    case algorithm::recursive_doubling:
+    case algorithm::recursive_doubling: return kind == all_reduce || is_scan(kind);
     case algorithm::halving_doubling:
     case algorithm::two_level: return kind == all_reduce;
     case algorithm::automatic: break;

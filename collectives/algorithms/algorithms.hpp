@@ -33,6 +33,16 @@ constexpr bool folds_in_rank_order(algorithm method) noexcept {
   return method == algorithm::one_shot || method == algorithm::two_shot;
 }
 
+/// Whether each result combines the inputs from left to right in rank order, though perhaps in several reductions.
+constexpr bool keeps_rank_order(algorithm method, collective kind) noexcept {
+  return folds_in_rank_order(method) || (method == algorithm::ring && is_scan(kind));
+}
+
+/// Whether the ring opens into a chain, through which the whole buffer flows once.
+constexpr bool is_chain(algorithm method, collective kind) noexcept {
+  return method == algorithm::ring && (has_root(kind) || is_scan(kind));
+}
+
 /// Whether one of its reductions may read peers on this host and on others, whose chunks must then be of one size.
 constexpr bool mixes_links(algorithm method, collective kind) noexcept {
   return reduces(kind) && (folds_in_rank_order(method) || method == algorithm::tree);

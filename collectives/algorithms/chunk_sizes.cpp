@@ -49,7 +49,7 @@ pacing pacing_of(algorithm method, collective kind, std::uint64_t bytes, const c
   if (method == algorithm::hierarchical && kind == collective::reduce_scatter)
     chunk = std::min(chunk, 8192 * kibibyte / job.layout.hosts().size());
   // A pipeline needs many chunks to fill.
-  const bool pipelined = method == algorithm::tree || (method == algorithm::ring && has_root(kind));
+  const bool pipelined = method == algorithm::tree || is_chain(method, kind);
   if (pipelined && job.layout.hosts().size() > 2) chunk = std::min(chunk, std::max(bytes / 32, 16 * kibibyte));
   pace.chunk = std::bit_floor(chunk);
   pace.local_chunk = std::min(pace.local_chunk, pace.chunk);

@@ -103,7 +103,7 @@ std::uint64_t estimate(algorithm method, collective kind, std::uint64_t bytes, c
 
 algorithm cheapest(collective kind, std::uint64_t bytes, bool in_rank_order, const cluster& job) {
   return *std::ranges::min_element(all_algorithms, {}, [&](algorithm method) {
-    const bool fits = implements(method, kind) && (!in_rank_order || folds_in_rank_order(method));
+    const bool fits = implements(method, kind) && (!in_rank_order || keeps_rank_order(method, kind));
     return fits ? estimate(method, kind, bytes, job) : unsuitable;
   });
 }

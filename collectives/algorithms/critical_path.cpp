@@ -17,10 +17,14 @@ critical_path path_of(algorithm method, collective kind, std::uint64_t bytes, st
   switch (method) {
     case algorithm::ring:
       if (everywhere) return {2 * others, 2 * others, scattered};
-      if (has_root(kind)) return {others, others, bytes + ((others - 1) * first_chunk)};
+      if (is_chain(method, kind)) return {others, others, bytes + ((others - 1) * first_chunk)};
       return {others, others, others * bytes};
-    case algorithm::recursive_doubling:
-      return {levels + (2 * extra), levels + (2 * extra), (levels + (2 * extra)) * bytes};
+    case algorithm::recursive_doubling: {
+      std::uint64_t steps = levels + (2 * extra);
+      if (kind == collective::scan) steps = std::bit_width(others);
+      if (kind == collective::exclusive_scan) steps = 1 + std::bit_width(others - 1);
+      return {steps, steps, steps * bytes};
+    }
     case algorithm::halving_doubling:
       return {2 * (levels + extra), 2 * (levels + extra), scattered + (2 * extra * bytes)};
     case algorithm::tree:

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 namespace rondo::detail {
 namespace {
@@ -15,6 +16,27 @@ network_load ring_load(collective kind, critical_path path, std::uint64_t member
   std::uint64_t outer_hops = path.steps;
   if (job.has_sites()) outer_hops = has_root(kind) ? sites - 1 : divide_up(path.steps * sites, members);
   return {outer_hops, path.steps - outer_hops, path.messages, path.bytes, path.bytes, !has_root(kind)};
+}
+
+// A scan's chain follows the ranks' numbers, so it may leave a host or a site many times.
+network_load scan_chain_load(critical_path path, std::uint64_t bytes, const cluster& job) {
+  const topology& layout = job.layout;
+  std::vector<std::uint64_t> host_exits(layout.size());
+  std::vector<std::uint64_t> site_exits(layout.sites().size());
+  for (int rank = 0; rank + 1 < layout.size(); ++rank) {
+    const std::size_t site = layout.site_number_of(rank);
+    if (!layout.share_a_host(rank, rank + 1)) ++host_exits[layout.host_of(rank).front()];
+    if (site != layout.site_number_of(rank + 1)) ++site_exits[site];
+  }
+  const std::uint64_t hops = std::reduce(host_exits.begin(), host_exits.end());
+  const std::uint64_t outer_hops = job.has_sites() ? std::reduce(site_exits.begin(), site_exits.end()) : hops;
+  const std::uint64_t filling = path.bytes - bytes;
+  return {.outer_hops = outer_hops,
+          .inner_hops = hops - outer_hops,
+          .messages = hops,
+          .host_bytes = filling + (std::ranges::max(host_exits) * bytes),
+          .site_bytes = filling + (std::ranges::max(site_exits) * bytes),
+          .local = {path.steps - hops, path.steps - hops, 0}};
 }
 
 network_load two_level_load(std::uint64_t bytes, const cluster& job) {
@@ -77,7 +99,8 @@ network_load load_of(algorithm method, collective kind, std::uint64_t bytes, con
   if (method == algorithm::hierarchical) return hierarchical_load(kind, bytes, job);
   const std::uint64_t ranks = job.layout.size();
   const critical_path path = path_of(method, kind, bytes, ranks, pacing_of(method, kind, bytes, job).chunk);
-  if (method == algorithm::ring) return ring_load(kind, path, ranks, job);
+  if (method == algorithm::ring)
+    return is_scan(kind) ? scan_chain_load(path, bytes, job) : ring_load(kind, path, ranks, job);
 
   network_load load{path.steps, 0, path.messages, path.bytes, path.bytes};
   if (method == algorithm::tree || (method == algorithm::one_shot && has_root(kind))) return load;
@@ -92,7 +115,8 @@ network_load load_of(algorithm method, collective kind, std::uint64_t bytes, con
   }
   load.host_bytes *= on_host;
   load.site_bytes *= at_site;
-  if (method == algorithm::recursive_doubling && job.has_sites() && sites_fit_a_hypercube(job.layout)) {
+  if (method == algorithm::recursive_doubling && !is_scan(kind) && job.has_sites() &&
+      sites_fit_a_hypercube(job.layout)) {
     load.outer_hops = std::countr_zero(job.layout.sites().size());
     load.inner_hops = path.steps - load.outer_hops;
     load.site_bytes = load.outer_hops * at_site * bytes;

@@ -24,11 +24,15 @@ void plan_at_root(plan_builder& builder, const std::vector<int>& others) {
       for (const int other : others) builder.send(builder.input(), other, all);
       return builder.copy(builder.output(), builder.input(), all);
     case collective::gather:
-      for (const int other : others) builder.receive(builder.output(builder.block_of(other).offset), other, all);
-      return builder.copy(builder.output(own.offset), builder.input(), all);
+      for (const int other : others) {
+        builder.receive(builder.output(builder.block_of(other).offset), other, builder.block_of(other));
+      }
+      return builder.copy(builder.output(own.offset), builder.input(), own);
     case collective::scatter:
-      for (const int other : others) builder.send(builder.input(builder.block_of(other).offset), other, all);
-      return builder.copy(builder.output(), builder.input(own.offset), all);
+      for (const int other : others) {
+        builder.send(builder.input(builder.block_of(other).offset), other, builder.block_of(other));
+      }
+      return builder.copy(builder.output(), builder.input(own.offset), own);
     default: return fold_inputs(builder, builder.output(), every_rank(builder), all);
   }
 }
@@ -58,15 +62,26 @@ void plan_among_equals(plan_builder& builder, const std::vector<int>& others) {
   }
 }
 
+void one_shot_scan(plan_builder& builder) {
+  for (int later = builder.rank() + 1; later < builder.size(); ++later)
+    send_in_exchange(builder, later, builder.whole());
+  std::vector<int> sources = every_rank(builder);
+  sources.resize(builder.rank() + (builder.problem().kind == collective::scan ? 1 : 0));
+  if (!sources.empty()) fold_inputs(builder, builder.output(), sources, builder.whole());
+}
+
 }  // namespace
 
 void plan_one_shot(plan_builder& builder) {
   const problem& shape = builder.problem();
   builder.rounds_over_blocks(1, 4 + builder.pacing().chunks_in_flight());
+  if (is_scan(shape.kind)) return one_shot_scan(builder);
   if (has_root(shape.kind) && builder.rank() != shape.root) {
     const bool from_root = shape.kind == collective::broadcast || shape.kind == collective::scatter;
-    return from_root ? builder.receive(builder.output(), shape.root, builder.whole())
-                     : builder.send(builder.input(), shape.root, builder.whole());
+    // For a broadcast or a reduce, a block is as long as the whole buffer.
+    const slice own = builder.block_of(builder.rank());
+    return from_root ? builder.receive(builder.output(), shape.root, own)
+                     : builder.send(builder.input(), shape.root, own);
   }
   const std::vector<int> others = others_among(every_rank(builder), builder.rank());
   return has_root(shape.kind) ? plan_at_root(builder, others) : plan_among_equals(builder, others);

@@ -2,8 +2,8 @@
 //
 // A reduce-scatter takes N-1 steps: a block sets out from the rank after its owner, and gains one input at each rank
 // until it arrives. An all-gather takes N-1 steps to pass each block round from its owner. An all-reduce is one and
-// then the other, so each rank sends 2(N-1)/N of the buffer. Broadcast and reduce open the ring into a chain. The price
-// is latency, which grows with N.
+// then the other, so each rank sends 2(N-1)/N of the buffer. Broadcast, reduce and the scans open the ring into a
+// chain. The price is latency, which grows with N.
 
 #include "collectives/algorithms/ring.hpp"
 
@@ -72,6 +72,32 @@ void chain_reduce(plan_builder& builder, const ring& chain) {
   if (chain.position() > 0) builder.send(sum, chain.previous(), all);
 }
 
+// A scan's chain follows the ranks' numbers, wherever they are. Each rank passes on the sum up to and including itself.
+void chain_scan(plan_builder& builder) {
+  const slice all = builder.whole();
+  const int rank = builder.rank();
+  const auto earlier = static_cast<std::uint32_t>(rank);
+  const bool is_last = rank + 1 == builder.size();
+  const bool is_inclusive = builder.problem().kind == collective::scan;
+  if (rank == 0) {
+    builder.send(builder.input(), 1, all);
+    if (is_inclusive) builder.copy(builder.output(), builder.input(), all);
+  } else if (is_inclusive) {
+    builder.reduce(builder.output(), {{peer(rank - 1), earlier}, {builder.input()}}, all);
+    if (!is_last) builder.send(builder.output(), rank + 1, all);
+  } else if (is_last) {
+    builder.receive(builder.output(), rank - 1, all);
+  } else {
+    const location sum = builder.scratch(all.length);
+    // In place, what arrives would overwrite the input before it is added.
+    const location own = builder.problem().in_place ? sum : builder.input();
+    builder.copy(own, builder.input(), all);
+    builder.receive(builder.output(), rank - 1, all);
+    builder.reduce(sum, {{builder.output(), earlier}, {own}}, all);
+    builder.send(sum, rank + 1, all);
+  }
+}
+
 }  // namespace
 
 void ring_all_reduce(plan_builder& builder, const ring& circle, location source, std::span<const slice> blocks,
@@ -86,6 +112,7 @@ void plan_ring(plan_builder& builder) {
   const std::vector<int> order = builder.topology().ring_from(has_root(kind) ? builder.problem().root : 0);
   const ring circle(order, builder.rank());
   builder.rounds_over_blocks(chunks_in_a_step(builder.pacing()), 2);
+  if (is_scan(kind)) return chain_scan(builder);
   if (kind == collective::broadcast) return chain_broadcast(builder, circle);
   if (kind == collective::reduce) return chain_reduce(builder, circle);
 

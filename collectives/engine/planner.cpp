@@ -92,9 +92,10 @@ planner::order planner::rank_order_for(const signature& call) const noexcept {
   // The others are exact, in any order.
   const bool rounds = call.reduction == sum || call.reduction == prod || call.reduction == avg;
   if (!rounds || !is_floating_point(call.type)) return order::any;
-  if (settings_.reproducible) return order::required;
-  // In rank order, narrow types accumulate in `float`, and round only once.
-  return call.element_size < sizeof(float) && job_.layout.hosts().size() == 1 ? order::preferred : order::any;
+  // In one reduction, narrow types accumulate in `float`, and round only once. `preferred` asks for that.
+  const bool is_narrow = call.element_size < sizeof(float);
+  if (settings_.reproducible) return is_narrow && is_scan(call.kind) ? order::preferred : order::required;
+  return is_narrow && job_.layout.hosts().size() == 1 ? order::preferred : order::any;
 }
 
 algorithm planner::choose(const operation& op, std::uint64_t bytes, order rank_order) const {
@@ -102,9 +103,11 @@ algorithm planner::choose(const operation& op, std::uint64_t bytes, order rank_o
   if (!op.shape.output_counts.empty()) return algorithm::one_shot;
   const algorithm forced = settings_.algorithm;
   if (!implements(forced, op.shape.kind)) {
+    // A scan's chain keeps rank order too, but would round at each rank.
+    if (rank_order == order::preferred && is_scan(op.shape.kind)) return algorithm::one_shot;
     return cheapest(op.shape.kind, bytes, rank_order != order::any, job_);
   }
-  if (rank_order == order::required && !folds_in_rank_order(forced)) {
+  if (rank_order == order::required && !keeps_rank_order(forced, op.shape.kind)) {
     raise(errc::invalid_argument, "a user-defined reduction folds in rank order, which RONDO_ALGORITHM={} cannot do",
           to_string(forced));
   }
