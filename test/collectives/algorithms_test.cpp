@@ -143,6 +143,19 @@ BOOST_AUTO_TEST_CASE(bruck_takes_log_n_steps_and_messages) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_scan_needs_one_message_a_rank_or_log_n_steps) {
+  for (const unsigned size : {2, 3, 8, 9, 100}) {
+    for (const collective kind : {collective::scan, collective::exclusive_scan}) {
+      const auto figures_of = [&](algorithm method) {
+        return check(method, {.kind = kind, .count = 2}, even_hosts(static_cast<int>(size), 1), {1024});
+      };
+      BOOST_TEST(figures_of(algorithm::ring).messages == 1U);
+      const plan_figures doubling = figures_of(algorithm::recursive_doubling);
+      BOOST_TEST(std::max(doubling.steps, doubling.messages) <= 1 + std::bit_width(size - 1));
+    }
+  }
+}
+
 BOOST_AUTO_TEST_CASE(what_is_in_flight_follows_the_path_up_to_a_cap) {
   using namespace std::chrono_literals;
   const auto pace = [](int each, network_path path) { return pacing_of({even_hosts(2, each), true, false, {path}}); };
@@ -222,6 +235,29 @@ BOOST_AUTO_TEST_CASE(the_cost_model_follows_size_and_placement) {
              "recursive_doubling");
   BOOST_TEST(choice(2, 2, 16 << 20) == "two_level");
   BOOST_TEST(choice(6, 1, 16 << 20, true) == "two_shot");
+}
+
+BOOST_AUTO_TEST_CASE(the_checker_catches_an_exclusive_scan_that_writes_on_rank_0) {
+  const topology layout = even_hosts(2, 1);
+  const std::vector<problem> shapes(2, {.kind = collective::exclusive_scan, .count = 4});
+  std::vector<plan> plans = plans_for(algorithm::one_shot, shapes, layout, {2});
+  plans[0] = make_plan(algorithm::one_shot, {.kind = collective::scan, .count = 4}, layout, 0, {2});
+  BOOST_CHECK_EXCEPTION(check_plans(shapes, plans, layout), std::logic_error, [](const std::logic_error& fault) {
+    return std::string_view(fault.what()) == "rank 0 writes an output that it must leave alone";
+  });
+}
+
+BOOST_AUTO_TEST_CASE(the_cost_model_spares_large_scans_a_link_between_every_pair) {
+  for (const collective kind : {collective::scan, collective::exclusive_scan}) {
+    const auto choice = [&](int hosts, int each, std::uint64_t bytes, bool in_rank_order = false) {
+      return to_string(cheapest(kind, bytes, in_rank_order, {even_hosts(hosts, each)}));
+    };
+    BOOST_TEST(choice(1, 2, 8) == "one_shot");
+    BOOST_TEST(choice(64, 1, 8) == "recursive_doubling");
+    BOOST_TEST(choice(64, 1, 8, true) == "ring");
+    BOOST_TEST(choice(8, 1, 16 << 20) == "ring");
+    BOOST_TEST(choice(1, 8, 16 << 20) == "ring");
+  }
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -25,6 +25,9 @@ struct best_value {
 
 template <>
 inline constexpr bool rondo::enable_element<communicator_test::best_value> = true;
+// As a program did before Rondo knew this type.
+template <>
+inline constexpr bool rondo::enable_element<short> = true;
 
 BOOST_AUTO_TEST_SUITE(communicator_test)
 
@@ -68,7 +71,7 @@ BOOST_AUTO_TEST_CASE(every_collective_type_and_reduction_matches_the_reference) 
         for (const dtype type : numeric_dtypes) {
           for (const reduction_kind op :
                std::span(builtin_reductions).first(reduces(kind) ? builtin_reductions.size() : 1)) {
-            if (applies_to(op, type)) cases.emplace_back(random, kind, type, op, 3, 200);
+            if (applies_to(op, type, kind)) cases.emplace_back(random, kind, type, op, 3, 200);
           }
         }
       }
@@ -119,6 +122,26 @@ BOOST_AUTO_TEST_CASE(allocated_buffers_work_everywhere_and_outlive_the_communica
     });
     check(cases, size);
   }
+}
+
+BOOST_AUTO_TEST_CASE(containers_of_short_logical_complex_and_8_bit_numbers_reduce) {
+  on_one_context(3, test_options(), [](communicator& comm) -> asio::awaitable<void> {
+    const int rank = comm.rank();
+    std::array digits{static_cast<short>(rank + 1)};
+    std::array flags{rank > 0, false};
+    std::array waves{std::complex<double>(rank, -2 * rank)};
+    std::array weights{float8_e4m3(1.5F), float8_e4m3(200)};
+    const reduction append_digit =
+        reduction::of<short>([](short left, short right) { return static_cast<short>((left * 10) + right); });
+    group calls;
+    calls.scan(digits, append_digit).all_reduce(flags, sum).all_reduce(waves, avg).all_reduce(weights, sum);
+    co_await comm.async_group(std::move(calls));
+    BOOST_TEST(digits[0] == (rank == 0 ? 1 : rank == 1 ? 12 : 123));
+    BOOST_TEST((flags[0] && !flags[1]));
+    BOOST_TEST(waves[0] == std::complex<double>(1, -2));
+    BOOST_TEST(static_cast<float>(weights[0]) == 4.5F);
+    BOOST_TEST(static_cast<float>(weights[1]) == 448);
+  });
 }
 
 BOOST_AUTO_TEST_CASE(a_ring_all_reduce_sends_the_least_that_it_can) {
@@ -196,6 +219,8 @@ BOOST_AUTO_TEST_CASE(bad_arguments_are_named_and_cost_nothing) {
   on_one_context(2, test_options(), [](communicator& comm) -> asio::awaitable<void> {
     std::vector<float> floats(8, 1);
     std::vector<int> ints(8);
+    std::array<bool, 1> flags{};
+    std::array<std::complex<float>, 1> waves{};
     const std::span<float> all(floats);
     const std::vector<std::size_t> halves(2, 4);
     group broken;
@@ -208,6 +233,11 @@ BOOST_AUTO_TEST_CASE(bad_arguments_are_named_and_cost_nothing) {
       calls.emplace_back(comm.async_all_reduce(all.first(5), all.last(5), sum), "overlap");
       calls.emplace_back(comm.async_all_reduce(floats, ints, sum), "holds float32, but the output int32");
       calls.emplace_back(comm.async_all_reduce(floats, bit_xor), "does not apply to float32");
+      calls.emplace_back(comm.async_all_reduce(flags, avg), "avg does not apply to bool");
+      calls.emplace_back(comm.async_all_reduce(waves, prod), "prod does not apply to complex64");
+      calls.emplace_back(comm.async_scan(floats, avg), "avg does not apply to a scan");
+      calls.emplace_back(comm.async_gather_v(all.first(4), all.last(4), halves, 0), "gather_v: the counts add up to 8");
+      calls.emplace_back(comm.async_scatter_v({}, all.first(3), halves, 1), "scatter_v: this rank's count is 4");
       calls.emplace_back(comm.async_all_reduce(floats, reduction::of<int>(std::plus())), "the reduction is for int32");
       calls.emplace_back(comm.async_all_reduce(buffer_view(nullptr, 3, dtype::int8), sum), "is null");
       calls.emplace_back(comm.async_all_gather(all.first(3), all.last(5)), "the output needs 6, but has 5");

@@ -46,7 +46,7 @@ BOOST_AUTO_TEST_CASE(every_collective_type_and_reduction_matches_the_reference) 
                           random.one_in(2));
         std::vector<collective_case> cases;
         for (const reduction_kind op : builtin_reductions) {
-          if (applies_to(op, type)) cases.emplace_back(random, kind, type, op, size, random.one_in(3) ? 3 : 150);
+          if (applies_to(op, type, kind)) cases.emplace_back(random, kind, type, op, size, random.one_in(3) ? 3 : 150);
         }
         run_and_check(job, cases);
       }
@@ -157,6 +157,44 @@ BOOST_AUTO_TEST_CASE(a_user_defined_reduction_folds_in_rank_order) {
   simulated_job ring(random, one_host(1), {algorithm::ring});
   std::array<std::int64_t, 1> data{};
   BOOST_TEST(ring.start(0, {verb::all_reduce, data, data, 0, append_digit}).code() == errc::invalid_argument);
+}
+
+// Each rank's first element after a scan in place of `count` copies of its value.
+template <class T>
+std::vector<T> scanned(simulated_job& job, verb name, std::vector<T> values, const reduction& op, std::size_t count) {
+  std::vector<std::vector<T>> data(job.size());
+  for (int rank = 0; rank < job.size(); ++rank) {
+    data[rank].assign(count, values[rank]);
+    job.start(rank, {name, data[rank], data[rank], 0, op});
+  }
+  job.run();
+  for (int rank = 0; rank < job.size(); ++rank) values[rank] = data[rank].front();
+  return values;
+}
+
+BOOST_AUTO_TEST_CASE(a_user_defined_scan_folds_in_rank_order) {
+  dice random(5);
+  const reduction append_digit = reduction::of<int>([](int left, int right) { return (left * 10) + right; });
+  const std::vector digits{1, 2, 3, 4, 5};
+  for (const algorithm method : {algorithm::automatic, algorithm::one_shot, algorithm::ring}) {
+    simulated_job job(random, random_topology(random, 5), {method, false, 64});
+    BOOST_TEST(scanned(job, verb::scan, digits, append_digit, 100) == (std::vector{1, 12, 123, 1234, 12345}));
+    BOOST_TEST(scanned(job, verb::exclusive_scan, digits, append_digit, 100) == (std::vector{1, 1, 12, 123, 1234}));
+  }
+  simulated_job doubling(random, one_host(1), {algorithm::recursive_doubling});
+  std::array<int, 1> data{};
+  BOOST_TEST(doubling.start(0, {verb::scan, data, data, 0, append_digit}).code() == errc::invalid_argument);
+}
+
+BOOST_AUTO_TEST_CASE(a_scan_of_halves_rounds_once_on_one_host_and_when_reproducible) {
+  dice random(6);
+  // Large enough that a chain would be faster.
+  constexpr std::size_t count = 400'000;
+  const std::vector values{float16(2048), float16(1), float16(1), float16(1), float16(1)};
+  simulated_job local(random, one_host(5), {});
+  simulated_job reproducible(random, topology(std::vector<std::uint64_t>{0, 1, 2, 3, 4}), {algorithm::automatic, true});
+  for (simulated_job* const job : {&local, &reproducible})
+    BOOST_TEST(static_cast<float>(scanned(*job, verb::scan, values, sum, count).back()) == 2052);
 }
 
 BOOST_AUTO_TEST_CASE(messages_match_by_peer_and_tag_in_any_order_and_pass_a_stalled_collective) {

@@ -26,6 +26,16 @@ std::shared_ptr<std::byte> private_memory(std::size_t bytes) {
   return {memory, memory->data()};
 }
 
+detail::verb uneven_verb(collective kind) {
+  switch (kind) {
+    case collective::all_gather: return detail::verb::all_gather_v;
+    case collective::gather: return detail::verb::gather_v;
+    case collective::scatter: return detail::verb::scatter_v;
+    case collective::all_to_all: return detail::verb::all_to_all_v;
+    default: return detail::verb::reduce_scatter_v;
+  }
+}
+
 }  // namespace
 
 collective_case::collective_case(dice& random, collective kind, dtype type, reduction_kind op, int size,
@@ -38,7 +48,7 @@ collective_case collective_case::any(dice& random, int size, std::uint64_t most,
   const collective kind = random.one_in(3) ? collective::all_reduce : random.pick(all_collectives);
   const dtype type = random.pick(numeric_dtypes);
   const reduction_kind op = random.pick(builtin_reductions);
-  return {random, kind, type, applies_to(op, type) ? op : sum, size, most, allocate};
+  return {random, kind, type, applies_to(op, type, kind) ? op : sum, size, most, allocate};
 }
 
 void collective_case::lay_out(dice& random, int rank, const allocator& allocate) {
@@ -66,26 +76,22 @@ void collective_case::lay_out(dice& random, int rank, const allocator& allocate)
 void collective_case::fill(dice& random, std::span<std::byte> input) const {
   if (!is_floating(type_) || !reduces(shapes_[0].kind)) {
     std::ranges::generate(input, [&] { return static_cast<std::byte>(random.below(256)); });
-    return;
+    return make_valid(type_, input);
   }
+  const dtype scalar = scalar_of(type_);
   const std::array<long double, 6> values =
       op_ == prod ? std::array<long double, 6>{1, -1, 1, -1, 2, 0.5} : std::array<long double, 6>{1, -2, 3, -5, 7, 11};
   std::array<std::array<std::byte, 8>, 6> encoded{};
-  for (std::size_t i = 0; i < values.size(); ++i) write_element(type_, encoded.at(i).data(), 0, values.at(i));
-  for (std::size_t at = 0; at < input.size(); at += size_of(type_))
-    std::copy_n(random.pick(encoded).begin(), size_of(type_), &input[at]);
+  for (std::size_t i = 0; i < values.size(); ++i) write_element(scalar, encoded.at(i).data(), 0, values.at(i));
+  for (std::size_t at = 0; at < input.size(); at += size_of(scalar))
+    std::copy_n(random.pick(encoded).begin(), size_of(scalar), &input[at]);
 }
 
 detail::request collective_case::request_of(int rank) const {
   using detail::verb;
   const detail::problem& shape = shapes_[rank];
   const side& own = sides_[rank];
-  auto name = static_cast<verb>(shape.kind);
-  if (!shape.counts.empty()) {
-    name = shape.kind == collective::all_gather   ? verb::all_gather_v
-           : shape.kind == collective::all_to_all ? verb::all_to_all_v
-                                                  : verb::reduce_scatter_v;
-  }
+  const verb name = shape.counts.empty() ? static_cast<verb>(shape.kind) : uneven_verb(shape.kind);
   detail::request made(name, {own.input.data(), own.input.size() / size_of(type_), type_},
                        {own.output.data(), own.output.size() / size_of(type_), type_}, op_, shape.counts,
                        shape.output_counts);
@@ -108,9 +114,16 @@ std::vector<std::byte> collective_case::expected(int rank) const {
   const bool by_block = shape.kind == collective::reduce_scatter || shape.kind == collective::scatter ||
                         shape.kind == collective::all_to_all;
   const bool from_root = shape.kind == collective::broadcast || shape.kind == collective::scatter;
+  const side& own = sides_[rank];
+  if (shape.kind == collective::exclusive_scan && rank == 0) {
+    const auto untouched = std::span(own.before).subspan(own.output.data() - own.memory.get(), own.output.size());
+    return {untouched.begin(), untouched.end()};
+  }
+  auto sources = static_cast<int>(shapes_.size());
+  if (is_scan(shape.kind)) sources = shape.kind == collective::scan ? rank + 1 : rank;
   std::vector<std::byte> result;
   std::vector<detail::fold_operand> operands;
-  for (int from = 0; !sides_[rank].output.empty() && std::cmp_less(from, shapes_.size()); ++from) {
+  for (int from = 0; !own.output.empty() && from < sources; ++from) {
     if (from_root && from != shape.root) continue;
     const std::span<const std::byte> part = by_block ? block_for_rank(from) : original_input(from);
     if (result.empty() || !reduces(shape.kind)) result.insert(result.end(), part.begin(), part.end());
@@ -135,16 +148,17 @@ std::string collective_case::fault_of(int rank) const {
 
   // A running mean may round at each rank.
   const bool rounds = reduces(shapes_[0].kind) && op_ == avg && is_floating(type_);
-  const long double unit = type_ == dtype::bfloat16  ? 0x1p-8
-                           : type_ == dtype::float16 ? 0x1p-11
-                           : type_ == dtype::float32 ? 0x1p-24
-                                                     : 0x1p-53;
-  for (std::size_t i = 0; i < wanted.size() / size_of(type_); ++i) {
-    const long double got = read_element(type_, own.output.data(), i);
-    const long double want = read_element(type_, wanted.data(), i);
-    const std::size_t at = i * size_of(type_);
+  const dtype scalar = scalar_of(type_);
+  const long double unit = scalar == dtype::bfloat16  ? 0x1p-8
+                           : scalar == dtype::float16 ? 0x1p-11
+                           : scalar == dtype::float32 ? 0x1p-24
+                                                      : 0x1p-53;
+  for (std::size_t i = 0; i < wanted.size() / size_of(scalar); ++i) {
+    const long double got = read_element(scalar, own.output.data(), i);
+    const long double want = read_element(scalar, wanted.data(), i);
+    const std::size_t at = i * size_of(scalar);
     if (rounds ? std::abs(got - want) <= 11 * unit * shapes_.size()
-               : std::equal(&wanted[at], &wanted[at] + size_of(type_), &own.output[at]))
+               : std::equal(&wanted[at], &wanted[at] + size_of(scalar), &own.output[at]))
       continue;
     return fmt::format("rank {} has {} at {}, not {}", rank, got, i, want);
   }

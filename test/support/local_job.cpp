@@ -105,6 +105,10 @@ future<void> start_request(communicator& comm, const detail::request& what) {
     case verb::gather: return comm.async_gather(what.input, what.output, what.rank, what.options);
     case verb::scatter: return comm.async_scatter(what.input, what.output, what.rank, what.options);
     case verb::all_to_all: return comm.async_all_to_all(what.input, what.output, what.options);
+    case verb::scan: return comm.async_scan(what.input, what.output, what.op, what.options);
+    case verb::exclusive_scan: return comm.async_exclusive_scan(what.input, what.output, what.op, what.options);
+    case verb::gather_v: return comm.async_gather_v(what.input, what.output, what.counts, what.rank, what.options);
+    case verb::scatter_v: return comm.async_scatter_v(what.input, what.output, what.counts, what.rank, what.options);
     case verb::reduce_scatter_v:
       return comm.async_reduce_scatter_v(what.input, what.output, what.counts, what.op, what.options);
     case verb::all_gather_v: return comm.async_all_gather_v(what.input, what.output, what.counts, what.options);

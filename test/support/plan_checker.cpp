@@ -89,6 +89,7 @@ class checker {
   static void require(bool holds, int rank, const char* otherwise) {
     if (!holds) throw std::logic_error(fmt::format("rank {} {}", rank, otherwise));
   }
+  bool has_result(int rank) const { return rank > 0 || shapes_[rank].kind != collective::exclusive_scan; }
   std::optional<message>& wire(int from, int to) { return wire_[(from * size()) + to]; }
   void wake(int rank) {
     if (!std::exchange(ranks_[rank].awake, true)) awake_.push_back(rank);
@@ -223,15 +224,22 @@ class checker {
                   first + length <= self.output_start + outputs,
               rank, "writes its input");
     }
+    require(action.to.where != space::output || has_result(rank), rank, "writes an output that it must leave alone");
     std::ranges::copy(result, memory(rank, action, action.to, round).begin());
     return true;
   }
 
-  // The sum of all inputs at `index`, in rank order.
+  // The sum of the first `ranks` inputs at `index`, in rank order.
+  static symbol sum_of_first(int ranks, std::uint64_t index) {
+    symbol sum = symbol::input(0, index);
+    for (int rank = 1; rank < ranks; ++rank) sum.fold_in(symbol::input(rank, index));
+    sum.order += ranks - 1;
+    return sum;
+  }
+
   const symbol& sum_at(std::uint64_t index) {
-    const auto [found, is_new] = sums_.try_emplace(index, symbol::input(0, index));
-    for (int rank = 1; is_new && rank < size(); ++rank) found->second.fold_in(symbol::input(rank, index));
-    if (is_new) found->second.order += size() - 1;
+    const auto [found, is_new] = sums_.try_emplace(index);
+    if (is_new) found->second = sum_of_first(size(), index);
     return found->second;
   }
 
@@ -243,7 +251,10 @@ class checker {
     const auto append = [&](int from, std::uint64_t first, std::uint64_t count) {
       for (std::uint64_t i = 0; i < count; ++i) result.push_back(symbol::input(from, first + i));
     };
-    if (reduces(shape.kind)) {
+    if (is_scan(shape.kind)) {
+      const int ranks = shape.kind == collective::scan ? rank + 1 : rank;
+      for (std::uint64_t i = 0; has_result(rank) && i < outputs; ++i) result.push_back(sum_of_first(ranks, i));
+    } else if (reduces(shape.kind)) {
       const std::uint64_t first = shape.kind == collective::reduce_scatter ? own : 0;
       for (std::uint64_t i = 0; i < outputs; ++i) result.push_back(sum_at(first + i));
     } else if (shape.kind == collective::broadcast || shape.kind == collective::scatter) {

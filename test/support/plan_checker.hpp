@@ -26,8 +26,8 @@ std::pair<std::uint64_t, std::uint64_t> buffer_counts(const detail::problem& sha
 
 /// Runs all ranks' plans on symbols, over links with the least buffering that `link` allows, and throws
 /// `std::logic_error` unless: they finish; each output holds each input that it should exactly once, reduced in the
-/// same order on all ranks and with the right weights; no out-of-place input is written; and no two rounds share
-/// memory. Symbols are compared by 64-bit hashes.
+/// same order on all ranks and with the right weights; neither an out-of-place input nor rank 0's output of an
+/// exclusive scan is written; and no two rounds share memory. Symbols are compared by 64-bit hashes.
 plan_figures check_plans(std::span<const detail::problem> shapes, std::vector<detail::plan> plans,
                          const detail::topology& layout);
 

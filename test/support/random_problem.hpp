@@ -11,7 +11,8 @@ namespace rondo::test {
 inline constexpr std::array all_collectives{detail::collective::all_reduce, detail::collective::broadcast,
                                             detail::collective::reduce,     detail::collective::reduce_scatter,
                                             detail::collective::all_gather, detail::collective::gather,
-                                            detail::collective::scatter,    detail::collective::all_to_all};
+                                            detail::collective::scatter,    detail::collective::all_to_all,
+                                            detail::collective::scan,       detail::collective::exclusive_scan};
 
 /// A seeded source of choices that is the same with every standard library.
 class dice {
@@ -45,7 +46,8 @@ inline std::vector<detail::problem> random_problems(dice& random, detail::collec
   using enum detail::collective;
   const int root = has_root(kind) ? static_cast<int>(random.below(size)) : 0;
   std::vector<detail::problem> shapes(size, {.kind = kind, .count = random.below(most + 1), .root = root});
-  const bool uneven = (kind == reduce_scatter || kind == all_gather || kind == all_to_all) && random.one_in(2);
+  const bool has_blocks = kind >= reduce_scatter && kind <= all_to_all;
+  const bool uneven = has_blocks && random.one_in(2);
   for (int to = 0; uneven && to < size; ++to) {
     std::uint64_t count = random.below(most + 1);
     for (detail::problem& from : shapes) {

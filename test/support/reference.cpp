@@ -49,7 +49,10 @@ template <class Visitor>
 auto visit_dtype(dtype type, Visitor visitor) {
   switch (type) {
     case dtype::int8: return visitor(std::int8_t{});
+    case dtype::boolean:
     case dtype::uint8: return visitor(std::uint8_t{});
+    case dtype::int16: return visitor(std::int16_t{});
+    case dtype::uint16: return visitor(std::uint16_t{});
     case dtype::int32: return visitor(std::int32_t{});
     case dtype::uint32: return visitor(std::uint32_t{});
     case dtype::int64: return visitor(std::int64_t{});
@@ -136,7 +139,22 @@ T fold_elements(reduction_kind kind, const std::vector<T>& values, const detail:
   return result;
 }
 
+void fold_bools(reduction_kind kind, const detail::fold& job) {
+  for (std::size_t index = 0; index < job.count; ++index) {
+    std::size_t trues = 0;
+    for (const detail::fold_operand& operand : job.operands) trues += operand.data[index] != std::byte{0};
+    const bool needs_all = kind == prod || kind == min || kind == bit_and;
+    const bool result = kind == bit_xor ? trues % 2 == 1 : needs_all ? trues == job.operands.size() : trues > 0;
+    job.out[index] = static_cast<std::byte>(result);
+  }
+}
+
 }  // namespace
+
+void make_valid(dtype type, std::span<std::byte> elements) {
+  if (type != dtype::boolean) return;
+  for (std::byte& element : elements) element &= std::byte{1};
+}
 
 long double read_element(dtype type, const std::byte* data, std::size_t index) {
   return visit_dtype(type, [&]<class T>(T) -> long double { return load_element<T>(data, index); });
@@ -154,6 +172,9 @@ void write_element(dtype type, std::byte* data, std::size_t index, long double v
 }
 
 void reference_fold(dtype type, reduction_kind kind, const detail::fold& job) {
+  if (type == dtype::boolean) return fold_bools(kind, job);
+  if (scalar_of(type) != type)
+    return reference_fold(scalar_of(type), kind, {job.out, job.operands, 2 * job.count, job.ranks});
   visit_dtype(type, [&]<class T>(T) {
     std::vector<decltype(load_element<T>(nullptr, 0))> values(job.operands.size());
     for (std::size_t index = 0; index < job.count; ++index) {

@@ -38,7 +38,7 @@ BOOST_AUTO_TEST_CASE(every_collective_type_and_reduction_matches_the_reference) 
     for (const detail::collective kind : all_collectives) {
       for (const dtype type : numeric_dtypes) {
         for (const reduction_kind op : builtin_reductions) {
-          if (reduces(kind) ? !applies_to(op, type) : op != sum) continue;
+          if (reduces(kind) ? !applies_to(op, type, kind) : op != sum) continue;
           cases.add([&](auto memory) { return collective_case(random, kind, type, op, 3, 200, memory); });
         }
       }

@@ -77,7 +77,9 @@ void fill_with_bits(std::span<std::byte> bytes, std::mt19937_64& random) {
 
 /// Floats near 1 or -1, whose products stay finite; `with_edges` mixes in edge cases and arbitrary bits.
 void fill_with_values(std::span<std::byte> bytes, dtype type, bool with_edges, std::mt19937_64& random) {
+  type = scalar_of(type);
   fill_with_bits(bytes, random);
+  make_valid(type, bytes);
   if (!is_floating(type)) return;
   const std::size_t size = size_of(type);
   for (std::size_t index = 0; index < bytes.size() / size; ++index) {
@@ -178,6 +180,8 @@ BOOST_AUTO_TEST_CASE(the_longest_list_works_and_what_has_no_kernel_is_refused) {
   BOOST_TEST(launch(dtype::int64, sum, 1) == cudaErrorInvalidValue);
   BOOST_TEST(launch(dtype::float32, bit_or, 2) == cudaErrorInvalidValue);
   BOOST_TEST(launch(dtype::int32, reduction_kind::user_defined, 2) == cudaErrorInvalidValue);
+  BOOST_TEST(launch(dtype::boolean, avg, 2) == cudaErrorInvalidValue);
+  BOOST_TEST(launch(dtype::complex64, prod, 2) == cudaErrorInvalidValue);
   BOOST_TEST(launch(dtype::opaque, sum, 2) == cudaErrorInvalidValue);
 }
 

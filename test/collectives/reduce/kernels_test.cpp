@@ -73,10 +73,11 @@ struct problem {
     for (const auto [target, run] : kernels_of_all_targets(type, kind)) {
       const bytes actual = solve(run, in_place);
       if (actual == expected) continue;
-      const std::size_t index = (std::ranges::mismatch(actual, expected).in1 - actual.begin()) / size_of(type);
+      const dtype scalar = scalar_of(type);
+      const std::size_t index = (std::ranges::mismatch(actual, expected).in1 - actual.begin()) / size_of(scalar);
       BOOST_FAIL(fmt::format("{} {} of {} operands on {}: element {} of {} is {}, not {}", to_string(type),
-                             to_string(kind), inputs.size(), target, index, actual.size() / size_of(type),
-                             read_element(type, actual.data(), index), read_element(type, expected.data(), index)));
+                             to_string(kind), inputs.size(), target, index, actual.size() / size_of(scalar),
+                             read_element(scalar, actual.data(), index), read_element(scalar, expected.data(), index)));
     }
     return expected;
   }
@@ -120,8 +121,10 @@ long double smallest(dtype type) {
 
 // Floats near 1 or -1, whose products stay finite; `with_edges` mixes in edge cases and arbitrary bits.
 bytes random_input(dtype type, std::size_t count, bool with_edges, std::mt19937_64& random) {
+  if (scalar_of(type) != type) return random_input(scalar_of(type), 2 * count, with_edges, random);
   bytes input(count * size_of(type));
   for (std::byte& byte : input) byte = static_cast<std::byte>(random());
+  make_valid(type, input);
   if (!is_floating(type)) return input;
   const std::array edges{0.0L, infinity, largest(type), smallest(type)};
   for (std::size_t index = 0; index < count; ++index) {
@@ -225,6 +228,8 @@ BOOST_AUTO_TEST_CASE(halves_round_once) {
 BOOST_AUTO_TEST_CASE(integers_wrap_and_their_mean_truncates) {
   BOOST_TEST(fold_values(dtype::int8, sum, {127, 1}) == -128);
   BOOST_TEST(fold_values(dtype::uint8, prod, {200, 3}) == 88);
+  BOOST_TEST(fold_values(dtype::uint16, prod, {65535, 65535}) == 1);
+  BOOST_TEST(fold_values(dtype::int16, avg, {-3, -4}) == -3);
   BOOST_TEST(fold_values(dtype::int32, avg, {-3, -4}) == -3);
   BOOST_TEST(fold_values(dtype::int64, avg, {-3, -4}) == -3);
   BOOST_TEST(fold_values(dtype::uint32, avg, {0xffff'fffe, 1}) == 0x7fff'ffff);
