@@ -97,8 +97,11 @@ class communicator;
 
 /// Zeroed memory from `communicator::allocate`, which ranks on the same host read where it lies. They never write it.
 /// It may outlive the communicator. A forked child does not inherit it.
-template <element T>
+template <class T>
 class shared_buffer {
+  // As a constraint, this would hide the reason from clang's error for `allocate`.
+  static_assert(element<T>, "T must be a built-in element type, or trivially copyable and named by enable_element");
+
  public:
   shared_buffer() = default;
   shared_buffer(shared_buffer&& other) noexcept
