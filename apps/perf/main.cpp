@@ -70,10 +70,10 @@ class report {
     fmt::print("# {} on {} ranks{}: {} warm-up and {} timed iterations; times are the slowest rank's mean\n#\n",
                plan_.collective, ranks_, plan_.buffers == perf::placement::gpu ? ", on GPUs" : "", plan_.warm_ups,
                plan_.iterations);
-    fmt::print("#{:51}{:^36}{:^36}\n", "", "out-of-place", "in-place");
-    fmt::print("#{:>11} {:>13} {:>9} {:>8} {:>6}{}{}\n", "size", "count", "type", "redop", "root",
+    fmt::print("#{:53}{:^36}{:^36}\n", "", "out-of-place", "in-place");
+    fmt::print("#{:>11} {:>13} {:>11} {:>8} {:>6}{}{}\n", "size", "count", "type", "redop", "root",
                columns("time", "algbw", "busbw", "#wrong"), columns("time", "algbw", "busbw", "#wrong"));
-    fmt::print("#{:>11} {:>13} {:25}{}{}\n", "(B)", "(elements)", "", columns("(us)", "(GB/s)", "(GB/s)", ""),
+    fmt::print("#{:>11} {:>13} {:27}{}{}\n", "(B)", "(elements)", "", columns("(us)", "(GB/s)", "(GB/s)", ""),
                columns("(us)", "(GB/s)", "(GB/s)", ""));
   }
 
@@ -87,7 +87,7 @@ class report {
           plan_.collective, ranks_, apart.bytes, apart.count, to_string(what.type), op, root, as_json(apart),
           as_json(in_place));
     } else {
-      fmt::print("{:12} {:13} {:>9} {:>8} {:6}{}{}\n", apart.bytes, apart.count, to_string(what.type), op, root,
+      fmt::print("{:12} {:13} {:>11} {:>8} {:6}{}{}\n", apart.bytes, apart.count, to_string(what.type), op, root,
                  as_columns(apart), as_columns(in_place));
     }
     std::fflush(stdout);
@@ -127,7 +127,7 @@ std::vector<measurement> measurements_of(const sweep& plan) {
   for (const rondo::dtype type : plan.types) {
     for (const rondo::reduction_kind op : std::span(plan.ops).first(perf::reduces(kind) ? plan.ops.size() : 1)) {
       // Asked for by name, it gets Rondo's own error.
-      if (op >= rondo::bit_and && type >= rondo::dtype::float16 && plan.types.size() * plan.ops.size() > 1) continue;
+      if (perf::reduces(kind) && !perf::applies_to(op, type) && plan.types.size() * plan.ops.size() > 1) continue;
       for (std::uint64_t bytes = plan.smallest; bytes <= plan.largest;
            bytes = plan.factor > 1 ? std::max<std::uint64_t>(bytes * plan.factor, 1) : bytes + plan.increment) {
         all.push_back({kind, bytes, type, op, plan.root, false, plan.buffers});
@@ -163,6 +163,7 @@ std::vector<Enum> chosen(const char* flag, const std::string& name, Enum last) {
   std::string known;
   for (int number = 0; number <= static_cast<int>(last); ++number) {
     const auto value = static_cast<Enum>(number);
+    if (to_string(value) == "opaque") continue;
     if (wanted == "all" || wanted == to_string(value)) found.push_back(value);
     known += fmt::format("{}, ", to_string(value));
   }
@@ -227,7 +228,7 @@ int main(int argc, char** argv) {
     app.add_flag("--json", plan.json, "Print one JSON object a line");
     parse();
 
-    plan.types = chosen("--datatype", type, rondo::dtype::float64);
+    plan.types = chosen("--datatype", type, rondo::dtype::complex128);
     plan.ops = chosen("--op", op, rondo::bit_xor);
     if (largest->empty()) plan.largest = std::max(plan.largest, plan.smallest);
     if (smallest->empty()) plan.smallest = std::min(plan.largest, plan.smallest);

@@ -12,19 +12,61 @@ template <class Visit>
 auto with_type(dtype type, Visit visit) {
   switch (type) {
     case dtype::int8: return visit(std::int8_t{});
+    case dtype::boolean:
     case dtype::uint8: return visit(std::uint8_t{});
+    case dtype::int16: return visit(std::int16_t{});
+    case dtype::uint16: return visit(std::uint16_t{});
     case dtype::int32: return visit(std::int32_t{});
     case dtype::uint32: return visit(std::uint32_t{});
     case dtype::int64: return visit(std::int64_t{});
     case dtype::uint64: return visit(std::uint64_t{});
     case dtype::float16: return visit(rondo::float16{});
     case dtype::bfloat16: return visit(rondo::bfloat16{});
+    case dtype::float8_e4m3: return visit(rondo::float8_e4m3{});
+    case dtype::float8_e5m2: return visit(rondo::float8_e5m2{});
+    case dtype::complex64: return visit(std::complex<float>{});
+    case dtype::complex128: return visit(std::complex<double>{});
     case dtype::float32: return visit(float{});
     default: return visit(double{});
   }
 }
 
-bool is_floating(dtype type) { return type >= dtype::float16; }
+template <class T>
+concept complex_number = requires(T value) { value.imag(); };
+
+// A complex element holds the value in both parts.
+template <class T>
+T element_of(float value) {
+  if constexpr (complex_number<T>) {
+    return {value, value};
+  } else {
+    return static_cast<T>(value);
+  }
+}
+
+template <class T>
+bool is_near(T element, double wanted, double tolerance) {
+  if constexpr (complex_number<T>) {
+    return is_near(element.real(), wanted, tolerance) && is_near(element.imag(), wanted, tolerance);
+  } else {
+    const auto got = static_cast<double>(static_cast<std::conditional_t<std::is_class_v<T>, float, T>>(element));
+    return std::abs(got - wanted) <= tolerance * wanted;
+  }
+}
+
+double rounding_unit(dtype type) {
+  switch (type) {
+    case dtype::float8_e5m2: return 0x1p-3;
+    case dtype::float8_e4m3: return 0x1p-4;
+    case dtype::bfloat16: return 0x1p-8;
+    case dtype::float16: return 0x1p-11;
+    default: return 0x1p-23;
+  }
+}
+
+bool is_floating(dtype type) {
+  return with_type(type, []<class T>(T) { return !std::integral<T>; });
+}
 bool input_is_one_block(pattern kind) { return kind == pattern::all_gather || kind == pattern::gather; }
 bool output_is_one_block(pattern kind) { return kind == pattern::reduce_scatter || kind == pattern::scatter; }
 bool has_blocks(pattern kind) {
@@ -52,6 +94,12 @@ bool reduces(pattern kind) {
 
 bool has_root(pattern kind) {
   return kind == pattern::broadcast || kind == pattern::reduce || kind == pattern::gather || kind == pattern::scatter;
+}
+
+bool applies_to(rondo::reduction_kind op, dtype type) {
+  if (type == dtype::complex64 || type == dtype::complex128) return op == rondo::sum || op == rondo::avg;
+  if (type == dtype::boolean) return op != rondo::avg;
+  return op < rondo::bit_and || !is_floating(type);
 }
 
 workload::workload(rondo::communicator& comm, const measurement& what) : comm_(comm), what_(what) {
@@ -90,7 +138,9 @@ double workload::bus_factor() const noexcept {
 
 // Small whole numbers, and for sums and products mostly neutral ones, so that every type holds every result exactly.
 double workload::input_value(int rank, std::uint64_t index) const {
-  const auto varied = static_cast<double>(((index * 7) + (index / 251) + (rank * 13UL)) % 61);
+  auto varied = static_cast<double>(((index * 7) + (index / 251) + (rank * 13UL)) % 61);
+  if (what_.type == dtype::boolean) return std::fmod(varied, 2);
+  if (what_.type == dtype::float8_e4m3 || what_.type == dtype::float8_e5m2) varied = std::fmod(varied, 2);
   if (!reduces(what_.kind) || (what_.op != rondo::sum && what_.op != rondo::prod && what_.op != rondo::avg))
     return varied + 1;
   const bool takes_part = (rank + index) % comm_.size() < 4;
@@ -112,6 +162,7 @@ double workload::reduced_value(std::uint64_t index) const {
       default: result += next;
     }
   }
+  if (what_.type == dtype::boolean) return result == 0 ? 0 : 1;
   if (what_.op != rondo::avg) return static_cast<double>(result);
   const double mean = static_cast<double>(result) / comm_.size();
   return is_floating(what_.type) ? mean : std::trunc(mean);
@@ -137,7 +188,7 @@ void workload::fill() {
   with_type(what_.type, [&]<class T>(T) {
     T* const input = static_cast<T*>(host_input_.data());
     for (std::uint64_t i = 0; i < host_input_.count(); ++i)
-      input[i] = static_cast<T>(static_cast<float>(input_value(comm_.rank(), i)));
+      input[i] = element_of<T>(static_cast<float>(input_value(comm_.rank(), i)));
   });
   for (gpu_twin& twin : twins_) twin.upload();
 }
@@ -147,16 +198,12 @@ std::uint64_t workload::count_wrong() {
   if (!twins_.empty()) twins_.back().download();
   // A running mean may round at each rank.
   const bool rounds = reduces(what_.kind) && what_.op == rondo::avg && is_floating(what_.type);
-  const double unit = what_.type == dtype::bfloat16 ? 0x1p-8 : what_.type == dtype::float16 ? 0x1p-11 : 0x1p-23;
-  const double tolerance = rounds ? unit * comm_.size() : 0;
+  const double tolerance = rounds ? rounding_unit(what_.type) * comm_.size() : 0;
   return with_type(what_.type, [&]<class T>(T) {
     const T* const output = static_cast<const T*>(host_output_.data());
     std::uint64_t wrong = 0;
-    for (std::uint64_t i = 0; i < host_output_.count(); ++i) {
-      const double wanted = expected(i);
-      const auto got = static_cast<double>(static_cast<std::conditional_t<std::is_class_v<T>, float, T>>(output[i]));
-      wrong += std::abs(got - wanted) <= tolerance * wanted ? 0 : 1;
-    }
+    for (std::uint64_t i = 0; i < host_output_.count(); ++i)
+      wrong += is_near(output[i], expected(i), tolerance) ? 0 : 1;
     return wrong;
   });
 }

@@ -24,6 +24,7 @@ enum class pattern : std::uint8_t {
 const std::map<std::string, pattern>& pattern_names();
 bool reduces(pattern kind);
 bool has_root(pattern kind);
+bool applies_to(rondo::reduction_kind op, rondo::dtype type);
 
 enum class placement : std::uint8_t { private_memory, shared_memory, gpu };
 
