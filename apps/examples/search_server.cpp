@@ -87,7 +87,8 @@ class cluster {
     ++searches_;
     apps::response answer;
     try {
-      answer = {http::status::ok, describe(co_await answer_together(asked->front(), comm.rank()))};
+      const top_hits best = co_await answer_together(asked->front(), comm.rank());
+      answer = {http::status::ok, describe(best)};
       failing_since_.reset();
     } catch (const rondo::error& trouble) {
       answer = {http::status::service_unavailable, trouble.what()};
@@ -131,7 +132,7 @@ class cluster {
  private:
   // Queries reach the shards in different orders, so the key says which calls belong together.
   asio::awaitable<top_hits> answer_together(query asked, int root) {
-    std::array hits{search_shard(comm.member_id(comm.rank()), settings_.documents, asked.term)};
+    std::array<top_hits, 1> hits{search_shard(comm.member_id(comm.rank()), settings_.documents, asked.term)};
     co_await comm.async_reduce(hits, merge_, root, {.deadline = deadline(), .key = asked.key});
     co_return hits[0];
   }

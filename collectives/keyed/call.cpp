@@ -35,9 +35,13 @@ bool keyed_call::is_small() const noexcept {
 keyed_stream& keyed_call::link_to(int peer) {
   if (keyed_stream* const known = find(peer)) return *known;
   const message_limits& limits = shared_.runs.limits;
-  const keyed_stream::setup given{
-      context_,      shared_.channels.to(peer),   shared_.channels,
-      shared_.inbox, shared_.awaiting_room[peer], 4 + (limits.in_flight_to(peer) / limits.longest_to(peer))};
+  const keyed_stream::setup given{context_,
+                                  shared_.now,
+                                  shared_.channels.to(peer),
+                                  shared_.channels,
+                                  shared_.inbox,
+                                  shared_.awaiting_room[peer],
+                                  4 + (limits.in_flight_to(peer) / limits.longest_to(peer))};
   return streams_.try_emplace(peer, given).first->second;
 }
 
@@ -69,8 +73,7 @@ void keyed_call::begin_run(stage next) {
   run_.begin(next == stage::meeting ? shared_.meeting : *op_, {}, *this);
 }
 
-bool keyed_call::advance(time_point now) {
-  context_.now = now;
+bool keyed_call::advance() {
   switch (stage_) {
     case stage::asking:
       if (may_repeat_failure_ && !have_sources_answered()) return false;
@@ -119,7 +122,7 @@ int keyed_call::awaited_peer() const noexcept {
   return found == streams_.end() ? -1 : found->first;
 }
 
-failure keyed_call::overdue(time_point now) const {
+failure keyed_call::overdue() const {
   verdicts::absentees found;
   std::vector<int> fallen_silent;
   for (const auto& [peer, stream] : streams_) {
@@ -131,7 +134,7 @@ failure keyed_call::overdue(time_point now) const {
   }
   // Their answers may merely be late, so they are blamed only if nobody else is.
   if (found.not_called.empty() && found.silent.empty() && found.gave_up.empty()) found.silent = fallen_silent;
-  return shared_.wording.overdue(*op_, now, found, awaited_peer());
+  return shared_.wording.overdue(*op_, shared_.now, found, awaited_peer());
 }
 
 }  // namespace rondo::detail

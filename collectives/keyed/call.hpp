@@ -23,6 +23,7 @@ class keyed_call final : public run_links, public unlinking_hook {
     std::map<int, waiting_list<keyed_stream>> awaiting_room;
     /// The barrier of every meeting.
     operation meeting;
+    time_point now;
   };
 
   enum class stage : std::uint8_t {
@@ -40,7 +41,7 @@ class keyed_call final : public run_links, public unlinking_hook {
 
   void begin(operation& op, std::uint64_t number, bool may_repeat_failure);
   /// False if it got nowhere. Throws `disagreement`, `peer_closed`, or what a user's reduction threw.
-  bool advance(time_point now);
+  bool advance();
   void admit() { begin_run(stage::running); }
   /// Tells its peers.
   void withdraw(const failure& why);
@@ -63,7 +64,7 @@ class keyed_call final : public run_links, public unlinking_hook {
   /// Or -1.
   int awaited_peer() const noexcept;
   /// Who holds it up, by the answers.
-  failure overdue(time_point now) const;
+  failure overdue() const;
 
  private:
   bool is_small() const noexcept;

@@ -15,9 +15,9 @@ enum class key_state : std::uint32_t { unknown, not_called, waiting, succeeded, 
 /// What a rank remembers of the keyed collectives that have ended on it, in fixed memory.
 class key_history {
  public:
-  void record(std::uint64_t key, bool has_failed) {
+  void record(std::uint64_t key, bool has_failed, time_point now) {
     if (recent_.capacity() == 0) recent_.set_capacity(most_recent);
-    recent_.push_back({key, has_failed ? key_state::failed : key_state::succeeded});
+    recent_.push_back({key, has_failed ? key_state::failed : key_state::succeeded, now});
     if (!has_failed) return;
     failed_.resize(filter_bits);
     failed_[bit_of(key)] = true;
@@ -26,11 +26,12 @@ class key_history {
   /// Never wrongly false.
   bool may_have_failed(std::uint64_t key) const noexcept { return !failed_.empty() && failed_[bit_of(key)]; }
 
-  /// Only for diagnoses, since it forgets.
-  key_state state_of(std::uint64_t key) const noexcept {
+  /// Only for diagnoses, since it forgets. A success before the asker began was of an earlier use of the key.
+  key_state state_of(std::uint64_t key, time_point asker_began) const noexcept {
     const auto found =
         std::find_if(recent_.rbegin(), recent_.rend(), [&](const entry& each) { return each.key == key; });
-    return found == recent_.rend() ? key_state::not_called : found->state;
+    const bool is_known = found != recent_.rend() && (found->state == key_state::failed || found->ended > asker_began);
+    return is_known ? found->state : key_state::not_called;
   }
 
  private:
@@ -40,6 +41,7 @@ class key_history {
   struct entry {
     std::uint64_t key;
     key_state state;
+    time_point ended;
   };
 
   static std::size_t bit_of(std::uint64_t key) noexcept { return digest(0, key) % filter_bits; }

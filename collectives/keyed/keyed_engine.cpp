@@ -42,12 +42,12 @@ keyed_call* keyed_engine::find(std::uint64_t key) const noexcept {
 
 void keyed_engine::submit(operation& op) {
   operations_.push_back(op);
-  now_ = op.started;
+  shared_.now = op.started;
   // The call should not meet what has been withdrawn.
   for (auto& [peer, awaiting_room] : shared_.awaiting_room) {
-    if (shared_.channels.to(peer).is_stale(now_)) serve(peer, awaiting_room, sweep_budget);
+    if (shared_.channels.to(peer).is_stale(shared_.now)) serve(peer, awaiting_room, sweep_budget);
   }
-  shared_.inbox.drop_expired(now_, [&](std::uint64_t key) { return calls_.contains(key); });
+  shared_.inbox.drop_expired(shared_.now, [&](std::uint64_t key) { return calls_.contains(key); });
 
   if (spare_calls_.empty()) spare_calls_.push_back(&all_calls_.emplace_back(shared_));
   keyed_call& call = *spare_calls_.back();
@@ -66,7 +66,7 @@ void keyed_engine::wake_all() noexcept {
 }
 
 bool keyed_engine::poll(time_point now) {
-  now_ = now;
+  shared_.now = now;
   shared_.runs.budget = bytes_in_a_poll;
   bool moved = advance_calls();
   for (auto& [peer, awaiting_room] : shared_.awaiting_room) {
@@ -79,7 +79,7 @@ bool keyed_engine::poll(time_point now) {
 }
 
 time_point keyed_engine::sweep(time_point now) {
-  now_ = now;
+  shared_.now = now;
   bool has_more = false;
   for (auto& [peer, awaiting_room] : shared_.awaiting_room) {
     serve(peer, awaiting_room, sweep_budget);
@@ -101,7 +101,7 @@ bool keyed_engine::advance_calls() {
 }
 
 void keyed_engine::advance(keyed_call& call) try {
-  const bool moved = call.advance(now_);
+  const bool moved = call.advance();
   if (call.state() == keyed_call::stage::succeeded) return finish(call);
   call.unlink();
   if (moved && call.state() == keyed_call::stage::queued) {
@@ -130,7 +130,7 @@ void keyed_engine::admit_calls() {
 
 void keyed_engine::finish(keyed_call& call) {
   operation& op = call.op();
-  history_.record(call.key(), op.outcome != nullptr);
+  history_.record(call.key(), op.outcome != nullptr, shared_.now);
   spare_calls_.push_back(&call);
   large_calls_.remove(call.key());
   calls_.erase(call.key());
@@ -152,8 +152,9 @@ void keyed_engine::give_up(operation& op, failure why) { fail(*calls_.at(op.key.
 
 time_point keyed_engine::review(operation& op, time_point now) {
   keyed_call& call = *calls_.at(op.key.value_or(0));
+  shared_.now = now;
   if (now >= op.deadline) {
-    fail(call, call.overdue(now));
+    fail(call, call.overdue());
     return never;
   }
   const time_point ask_everyone_at = op.deadline - watchdog::time_to_answer(op);
@@ -166,8 +167,8 @@ time_point keyed_engine::review(operation& op, time_point now) {
 bool keyed_engine::serve(int peer, waiting_list<keyed_stream>& awaiting_room, std::size_t budget) {
   channel& line = shared_.channels.to(peer);
   const bool had_ended = line.end().has_value();
-  bool moved =
-      line.read(now_, budget, [&](const message_header& head, std::size_t size) { return take(line, head, size); });
+  bool moved = line.read(shared_.now, budget,
+                         [&](const message_header& head, std::size_t size) { return take(line, head, size); });
   moved |= line.flush();
   if (!had_ended && line.end()) wake_all();
   if (!line.has_room() || line.credit().sending() == credit_account::state::awaited) return moved;
@@ -182,7 +183,7 @@ bool keyed_engine::serve(int peer, waiting_list<keyed_stream>& awaiting_room, st
 bool keyed_engine::take(channel& from, const message_header& head, std::size_t size) {
   const std::byte* const payload = from.borrow();
   if (payload == nullptr) return false;
-  held_message message(from.peer(), head, now_);
+  held_message message(from.peer(), head, shared_.now);
   std::copy_n(payload, size, message.allocate(shared_.channels.memory(), size));
   from.release();
 
@@ -227,8 +228,10 @@ void keyed_engine::hear_withdrawal(const held_message& message, keyed_call* call
 }
 
 void keyed_engine::answer_question(channel& from, const message_header& head, const keyed_call* call) {
-  const answer reply = call == nullptr ? answer{.state = history_.state_of(head.subject)}
-                                       : answer{call->op().call, key_state::waiting, call->awaited_peer()};
+  const answer reply =
+      call == nullptr
+          ? answer{.state = history_.state_of(head.subject, shared_.now - std::chrono::milliseconds(head.lifetime_ms))}
+          : answer{call->op().call, key_state::waiting, call->awaited_peer()};
   from.post({.subject = head.subject,
              .count = call == nullptr ? calls_begun_ + 1 : call->number(),
              .number = head.number,

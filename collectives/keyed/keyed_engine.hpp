@@ -73,7 +73,6 @@ class keyed_engine {
   planner planner_;
   keyed_call::shared_state shared_;
   std::byte token_{};
-  time_point now_;
 
   operation_list operations_;
   std::deque<keyed_call> all_calls_;

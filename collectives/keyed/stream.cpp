@@ -17,7 +17,7 @@ message_header keyed_stream::header_for(purpose kind) const noexcept {
 
 void keyed_stream::post(purpose kind, std::span<const std::byte> first, std::span<const std::byte> second) {
   message_header head = header_for(kind);
-  head.expire_at(given_.call.op->deadline, given_.call.now);
+  head.expire_at(given_.call.op->deadline, given_.now);
   given_.line.post(head, first, second);
   given_.line.flush();
   last_message_ = given_.line.sent();
@@ -126,7 +126,9 @@ void keyed_stream::release(std::uint64_t /*run*/) {
 bool keyed_stream::ask() {
   if (owes_answer_) return true;
   if (!given_.line.has_room()) return false;
-  given_.line.post(header_for(purpose::question));
+  message_header head = header_for(purpose::question);
+  head.expire_at(given_.now, given_.call.op->started);
+  given_.line.post(head);
   return owes_answer_ = true;
 }
 

@@ -20,7 +20,6 @@ struct call_context {
   const operation* meeting = nullptr;
   /// Whether the present run may send unasked.
   bool is_small = false;
-  time_point now;
 };
 
 /// Thrown for a peer that a keyed call still needs, and that has closed.
@@ -37,6 +36,7 @@ class keyed_stream final : public run_link, public unlinking_hook {
  public:
   struct setup {
     const call_context& call;
+    const time_point& now;
     channel& line;
     channel_table& channels;
     keyed_inbox& inbox;

@@ -4,6 +4,7 @@
 #include "collectives/messages/message_settings.hpp"
 
 #include <memory>
+#include <optional>
 #include <utility>
 
 namespace rondo::detail {

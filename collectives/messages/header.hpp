@@ -33,6 +33,7 @@ enum class purpose : std::uint8_t {
   refuse,
 
   // Only for keyed collectives.
+  /// Where does the receiver stand with this key? Its `lifetime_ms` is for how long the asker has waited.
   question,
   answer,
 };

@@ -1,14 +1,14 @@
 #pragma once
 
-#include <rondo/options.hpp>
+#include <cstddef>
 
 namespace rondo::detail {
 
 /// The limits on messages and keyed collectives, in bytes. Tests make them tiny, so that little data reaches them.
 struct message_settings {
   /// As in `options`.
-  std::size_t eager_limit = options().eager_limit;
-  std::size_t message_limit = options().message_limit;
+  std::size_t eager_limit = 8192;
+  std::size_t message_limit = std::size_t{256} << 20U;
 
   // The rest is the same on all ranks.
 
