@@ -25,6 +25,7 @@ struct sweep {
   std::vector<rondo::reduction_kind> ops;
   int root = 0;
   perf::placement buffers = perf::placement::private_memory;
+  bool is_keyed = false;
   bool json = false;
 };
 
@@ -130,7 +131,7 @@ std::vector<measurement> measurements_of(const sweep& plan) {
       if (perf::reduces(kind) && !perf::applies_to(op, type) && plan.types.size() * plan.ops.size() > 1) continue;
       for (std::uint64_t bytes = plan.smallest; bytes <= plan.largest;
            bytes = plan.factor > 1 ? std::max<std::uint64_t>(bytes * plan.factor, 1) : bytes + plan.increment) {
-        all.push_back({kind, bytes, type, op, plan.root, false, plan.buffers});
+        all.push_back({kind, bytes, type, op, plan.root, false, plan.buffers, plan.is_keyed});
       }
     }
   }
@@ -225,6 +226,7 @@ int main(int argc, char** argv) {
     app.add_flag("--allocate", allocate, "Use buffers from communicator::allocate");
     app.add_option("--device", device, "Where the buffers are: cpu, cuda (the ranks take the GPUs in turn) or cuda:N")
         ->capture_default_str();
+    app.add_flag("--keyed", plan.is_keyed, "Give each call a key, as a server would");
     app.add_flag("--json", plan.json, "Print one JSON object a line");
     parse();
 

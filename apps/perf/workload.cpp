@@ -209,21 +209,24 @@ std::uint64_t workload::count_wrong() {
 }
 
 rondo::future<void> workload::start() {
+  // All ranks make the same calls, so they count alike.
+  static std::uint64_t calls = 0;
+  const rondo::call_options how{.key = what_.is_keyed ? std::optional(++calls) : std::nullopt};
   switch (what_.kind) {
-    case pattern::all_reduce: return comm_.async_all_reduce(input_, output_, what_.op);
-    case pattern::broadcast: return comm_.async_broadcast(input_, output_, what_.root);
-    case pattern::reduce: return comm_.async_reduce(input_, output_, what_.op, what_.root);
-    case pattern::reduce_scatter: return comm_.async_reduce_scatter(input_, output_, what_.op);
-    case pattern::all_gather: return comm_.async_all_gather(input_, output_);
-    case pattern::gather: return comm_.async_gather(input_, output_, what_.root);
-    case pattern::scatter: return comm_.async_scatter(input_, output_, what_.root);
-    case pattern::all_to_all: return comm_.async_all_to_all(input_, output_);
-    case pattern::barrier: return comm_.async_barrier();
+    case pattern::all_reduce: return comm_.async_all_reduce(input_, output_, what_.op, how);
+    case pattern::broadcast: return comm_.async_broadcast(input_, output_, what_.root, how);
+    case pattern::reduce: return comm_.async_reduce(input_, output_, what_.op, what_.root, how);
+    case pattern::reduce_scatter: return comm_.async_reduce_scatter(input_, output_, what_.op, how);
+    case pattern::all_gather: return comm_.async_all_gather(input_, output_, how);
+    case pattern::gather: return comm_.async_gather(input_, output_, what_.root, how);
+    case pattern::scatter: return comm_.async_scatter(input_, output_, what_.root, how);
+    case pattern::all_to_all: return comm_.async_all_to_all(input_, output_, how);
+    case pattern::barrier: return comm_.async_barrier(how);
     case pattern::sendrecv: break;
   }
   rondo::group shift;
   shift.send(input_, (comm_.rank() + 1) % comm_.size()).recv(output_, (comm_.rank() + comm_.size() - 1) % comm_.size());
-  return comm_.async_group(std::move(shift));
+  return comm_.async_group(std::move(shift), how);
 }
 
 }  // namespace perf

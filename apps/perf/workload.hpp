@@ -37,6 +37,8 @@ struct measurement {
   int root = 0;
   bool in_place = false;
   placement buffers = placement::private_memory;
+  /// Each call has a key of its own.
+  bool is_keyed = false;
 };
 
 /// One rank's buffers for one measurement: how to fill them, run on them, and check them.

@@ -106,9 +106,8 @@ failure verdicts::overdue(const operation& op, time_point now, const absentees& 
 
 failure verdicts::message_overdue(const operation& op, time_point now) const {
   const bool has_peer = op.peer() != any_source;
-  const std::string reason =
-      has_peer ? fmt::format("{} has not {}", name(op.peer()), op.type == operation_type::send ? "taken it" : "sent it")
-               : "no rank has sent it";
+  const char* const state = op.type == operation_type::send ? "it has not all gone to" : "it has not all come from";
+  const std::string reason = has_peer ? fmt::format("{} {}", state, name(op.peer())) : "no such message has come";
   return blame(errc::timed_out,
                fmt::format("the deadline passed: {} has waited {} on {}: {}", describe(op),
                            format_duration(now - op.started - op.time_stopped), name(rank_), reason),
@@ -121,9 +120,13 @@ failure verdicts::closed_on(const operation& op, int peer) const {
                {peer});
 }
 
+failure verdicts::given_up_by(const operation& op, int peer) const {
+  return blame(errc::cancelled, fmt::format("{} has given up {}", name(peer), describe(op)), {peer});
+}
+
 failure verdicts::held_up(const operation& op, clock::duration waited, const absentees& found, int awaited_peer) const {
   const bool is_collective = op.type == operation_type::collective;
-  const auto& [absent, silent, gave_up] = found;
+  const auto& [absent, silent, gave_up, unheard] = found;
   std::vector<std::string> reasons;
   if (!absent.empty()) {
     reasons.push_back(fmt::format("{} {} not made the {}call", names(absent), absent.size() == 1 ? "has" : "have",
@@ -137,6 +140,10 @@ failure verdicts::held_up(const operation& op, clock::duration waited, const abs
   culprits.insert(culprits.end(), silent.begin(), silent.end());
   if (!gave_up.empty()) reasons.push_back(fmt::format("{} had given up", names(gave_up)));
   if (culprits.empty()) culprits = gave_up;
+  if (culprits.empty() && !unheard.empty()) {
+    culprits = unheard;
+    reasons.push_back("nothing has come from " + names(unheard));
+  }
   if (op.where == memory::device && op.bytes_done == 0 && op.awaited.is_pending()) {
     culprits = {rank_};
     reasons = {"earlier work on its CUDA stream has not finished"};

@@ -24,12 +24,16 @@ class verdicts {
 
   /// `op` fails alone, since it needs `peer`.
   failure closed_on(const operation& op, int peer) const;
+  /// The same, since the counterpart of `op` has failed there.
+  failure given_up_by(const operation& op, int peer) const;
 
   /// The ranks that hold up an operation, by what they have answered.
   struct absentees {
     std::vector<int> not_called;
     std::vector<int> silent;
     std::vector<int> gave_up;
+    /// Awaited, but not asked in time to tell why.
+    std::vector<int> unheard;
   };
   /// The deadline of `op` has passed. If nobody seems to hold it up, it is `awaited_peer`.
   failure overdue(const operation& op, time_point now, const absentees& found, int awaited_peer) const;

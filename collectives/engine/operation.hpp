@@ -96,6 +96,8 @@ struct operation : boost::intrusive::list_base_hook<boost::intrusive::link_mode<
   boost::intrusive::list<operation>* list = nullptr;
   /// Its channel's count of messages at the end of a send.
   std::uint64_t last_message = 0;
+  /// When the message that is filling a receive expires.
+  time_point expires = never;
   /// The host's copy of a small message in device memory, and where a receive must put it in the end.
   std::vector<std::byte> host_copy;
   std::byte* device_output = nullptr;
@@ -120,6 +122,8 @@ struct operation : boost::intrusive::list_base_hook<boost::intrusive::link_mode<
   bool is_ordered() const noexcept { return type == operation_type::collective && !key; }
   /// Whether its caller has said that it has no deadline.
   bool waits_for_ever() const noexcept { return has_own_deadline && deadline == never; }
+  /// Whether it is a receive that leaves out the source or the tag.
+  bool is_wildcard() const noexcept { return type == operation_type::receive && (peer() == any_source || takes_any_tag); }
   int peer() const noexcept { return shape.root; }
   std::uint64_t bytes() const noexcept { return shape.count * call.element_size; }
 };

@@ -22,7 +22,7 @@ class admission_queue {
     by_hash_.emplace(id_of(key), added_);
   }
 
-  /// For any key.
+  /// Does nothing for a key that was not added.
   void remove(std::uint64_t key) noexcept {
     if (const auto found = by_hash_.extract(id_of(key))) waiting_.erase(found.mapped());
   }

@@ -1,5 +1,6 @@
 #include "collectives/keyed/call.hpp"
 
+#include "collectives/control/watchdog.hpp"
 #include "net/wire/wire.hpp"
 
 namespace rondo::detail {
@@ -84,6 +85,7 @@ bool keyed_call::advance() {
       if (!run_.advance()) return false;
       if (!run_.is_finished()) return true;
       run_.end();
+      context_.has_met |= stage_ == stage::meeting;
       stage_ = stage_ == stage::meeting ? stage::queued : stage::flushing;
       if (stage_ == stage::queued && is_small()) admit();
       return true;
@@ -125,12 +127,18 @@ int keyed_call::awaited_peer() const noexcept {
 failure keyed_call::overdue() const {
   verdicts::absentees found;
   std::vector<int> fallen_silent;
+  // If this rank was held up itself, it has asked late or not at all.
+  const time_point long_ago = shared_.now - (watchdog::time_to_answer(*op_) / 2);
   for (const auto& [peer, stream] : streams_) {
     const key_state state = stream.peer_state();
     if (state == key_state::not_called) found.not_called.push_back(peer);
     if (state == key_state::failed) found.gave_up.push_back(peer);
-    if (state == key_state::unknown && (stream.owes_answer() || stream.is_awaited())) found.silent.push_back(peer);
-    if (state == key_state::waiting && stream.owes_answer()) fallen_silent.push_back(peer);
+    if (stream.owes_answer_since(long_ago)) {
+      if (state == key_state::unknown) found.silent.push_back(peer);
+      if (state == key_state::waiting) fallen_silent.push_back(peer);
+    } else if (state == key_state::unknown && stream.is_awaited()) {
+      found.unheard.push_back(peer);
+    }
   }
   // Their answers may merely be late, so they are blamed only if nobody else is.
   if (found.not_called.empty() && found.silent.empty() && found.gave_up.empty()) found.silent = fallen_silent;

@@ -61,7 +61,7 @@ class keyed_call final : public run_links, public unlinking_hook {
   void ask_awaited();
   void ask_everyone();
   bool has_asked_everyone() const noexcept { return has_asked_everyone_; }
-  /// Or -1.
+  /// A peer without which it cannot go on, or -1.
   int awaited_peer() const noexcept;
   /// Who holds it up, by the answers.
   failure overdue() const;

@@ -42,11 +42,8 @@ keyed_call* keyed_engine::find(std::uint64_t key) const noexcept {
 
 void keyed_engine::submit(operation& op) {
   operations_.push_back(op);
-  shared_.now = op.started;
-  // The call should not meet what has been withdrawn.
-  for (auto& [peer, awaiting_room] : shared_.awaiting_room) {
-    if (shared_.channels.to(peer).is_stale(shared_.now)) serve(peer, awaiting_room, sweep_budget);
-  }
+  // The call should not find what has been withdrawn.
+  catch_up(op.started);
   shared_.inbox.drop_expired(shared_.now, [&](std::uint64_t key) { return calls_.contains(key); });
 
   if (spare_calls_.empty()) spare_calls_.push_back(&all_calls_.emplace_back(shared_));
@@ -55,6 +52,17 @@ void keyed_engine::submit(operation& op) {
   call.begin(op, ++calls_begun_, history_.may_have_failed(op.key.value_or(0)));
   calls_.emplace(call.key(), &call);
   wake(call);
+}
+
+void keyed_engine::note_refusal(std::uint64_t key, time_point now) {
+  if (find(key) == nullptr) history_.record(key, true, now);
+}
+
+void keyed_engine::catch_up(time_point now) {
+  shared_.now = now;
+  for (auto& [peer, awaiting_room] : shared_.awaiting_room) {
+    if (shared_.channels.to(peer).is_stale(now)) serve(peer, awaiting_room, sweep_budget);
+  }
 }
 
 void keyed_engine::wake(keyed_call& call) noexcept {
@@ -248,7 +256,11 @@ void keyed_engine::hear_answer(const held_message& message, keyed_call& call) {
     raise_stray(shared_.channels.to(peer));
   // This call has sent nothing yet, so the peer's counterpart cannot have succeeded, and all before that is stale.
   if (call.state() == keyed_call::stage::asking) shared_.inbox.drop_before(call.key(), peer, message.head.count);
-  call.link_to(peer).note_answer(reply.state);
+  keyed_stream& stream = call.link_to(peer);
+  stream.note_answer(reply.state);
+  // Its withdrawal may have found no room. A large call must not keep others from running until its deadline.
+  if (reply.state == key_state::failed && stream.was_asked_after_meeting() && stream.is_awaited())
+    return fail(call, shared_.wording.given_up_by(call.op(), peer));
   if (reply.state == key_state::waiting && reply.call != call.op().call) {
     return fail(call, shared_.wording.mismatch({rank, describe(call.op()), peer, describe(reply.call, call.key())}));
   }

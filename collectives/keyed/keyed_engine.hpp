@@ -26,6 +26,10 @@ class keyed_engine {
   /// Gives `op` its plan. Throws if it has none, or if its key is in use.
   void prepare(operation& op);
   void submit(operation& op);
+  /// A call with `key` has failed before it began. What peers send for theirs is not for the next one.
+  void note_refusal(std::uint64_t key, time_point now);
+  /// Reads the channels that have not been read for a while.
+  void catch_up(time_point now);
   /// As those of `mailbox`.
   bool poll(time_point now);
   time_point sweep(time_point now);

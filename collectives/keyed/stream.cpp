@@ -17,6 +17,7 @@ message_header keyed_stream::header_for(purpose kind) const noexcept {
 
 void keyed_stream::post(purpose kind, std::span<const std::byte> first, std::span<const std::byte> second) {
   message_header head = header_for(kind);
+  head.count = posted_++;
   head.expire_at(given_.call.op->deadline, given_.now);
   given_.line.post(head, first, second);
   given_.line.flush();
@@ -82,8 +83,9 @@ signature keyed_stream::checked(signature theirs) const {
 
 const envelope* keyed_stream::peek(std::uint64_t /*run*/) {
   const int peer = given_.line.peer();
-  for (const held_message* next = given_.inbox.first(key(), peer); next != nullptr;
-       next = given_.inbox.first(key(), peer)) {
+  while (const held_message* const next = given_.inbox.first(key(), peer)) {
+    // What came before it has expired, so this call can only wait for its deadline.
+    if (next->head.count != popped_) break;
     peers_call_ = call_of(next->head);
     payload_ = next->payload();
     signature call = run_.offer ? run_.offer->call : signature();
@@ -97,12 +99,17 @@ const envelope* keyed_stream::peek(std::uint64_t /*run*/) {
       return &head_;
     }
     run_.offer = {next->head.number, call};
-    given_.inbox.pop(key(), peer);
+    pop();
     allow_more();
   }
   awaits_message_ = true;
   check_peer();
   return nullptr;
+}
+
+void keyed_stream::pop() noexcept {
+  given_.inbox.pop(key(), given_.line.peer());
+  ++popped_;
 }
 
 void keyed_stream::allow_more() {
@@ -118,18 +125,20 @@ bool keyed_stream::receive(std::uint64_t run, std::byte* destination) {
 }
 
 void keyed_stream::release(std::uint64_t /*run*/) {
-  given_.inbox.pop(key(), given_.line.peer());
+  pop();
   if (run_.offer) ++run_.taken;
   allow_more();
 }
 
 bool keyed_stream::ask() {
-  if (owes_answer_) return true;
+  if (asked_at_ != never) return true;
   if (!given_.line.has_room()) return false;
   message_header head = header_for(purpose::question);
   head.expire_at(given_.now, given_.call.op->started);
   given_.line.post(head);
-  return owes_answer_ = true;
+  asked_at_ = given_.now;
+  was_asked_after_meeting_ = given_.call.has_met;
+  return true;
 }
 
 bool keyed_stream::await_answer() {
@@ -142,7 +151,7 @@ bool keyed_stream::await_answer() {
 
 void keyed_stream::note_answer(key_state state) noexcept {
   answer_ = state;
-  owes_answer_ = false;
+  asked_at_ = never;
 }
 
 void keyed_stream::withdraw(std::span<const std::byte> diagnosis) {

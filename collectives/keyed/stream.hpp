@@ -20,6 +20,8 @@ struct call_context {
   const operation* meeting = nullptr;
   /// Whether the present run may send unasked.
   bool is_small = false;
+  /// Its meeting is over, so all ranks have made the call.
+  bool has_met = false;
 };
 
 /// Thrown for a peer that a keyed call still needs, and that has closed.
@@ -75,10 +77,14 @@ class keyed_stream final : public run_link, public unlinking_hook {
   void note_answer(key_state state) noexcept;
   /// The peer's answer, or `waiting` once a message has shown that it has called.
   key_state peer_state() const noexcept {
-    return peers_call_ != 0 && answer_ <= key_state::not_called ? key_state::waiting : answer_;
+    const bool has_called = peers_call_ != 0 || given_.call.has_met;
+    return has_called && answer_ <= key_state::not_called ? key_state::waiting : answer_;
   }
   bool has_answered() const noexcept { return answer_ != key_state::unknown; }
-  bool owes_answer() const noexcept { return owes_answer_; }
+  /// Whether a question from before `time` has had no answer.
+  bool owes_answer_since(time_point time) const noexcept { return asked_at_ <= time; }
+  /// Whether the answer is surely about the counterpart of this call, and not about an earlier use of the key.
+  bool was_asked_after_meeting() const noexcept { return was_asked_after_meeting_; }
   /// Whether the call last found that it could not go on without the peer.
   bool is_awaited() const noexcept { return awaits_message_ || awaits_sending_; }
   /// The number of the peer's call, or 0 until a message has shown it.
@@ -107,10 +113,14 @@ class keyed_stream final : public run_link, public unlinking_hook {
   bool wait_for_room();
   void check_peer();
   signature checked(signature theirs) const;
+  void pop() noexcept;
   void allow_more();
 
   setup given_;
   run_state run_;
+  /// Each message says its position, so that none is taken for an earlier one that has expired.
+  std::uint64_t posted_ = 0;
+  std::uint64_t popped_ = 0;
   bool is_destination_ = false;
   /// The channel's count at the latest message, or 0.
   std::uint64_t last_message_ = 0;
@@ -122,7 +132,9 @@ class keyed_stream final : public run_link, public unlinking_hook {
   bool awaits_message_ = false;
 
   key_state answer_ = key_state::unknown;
-  bool owes_answer_ = false;
+  /// `never` unless an answer is still to come.
+  time_point asked_at_ = never;
+  bool was_asked_after_meeting_ = false;
 };
 
 }  // namespace rondo::detail

@@ -43,7 +43,7 @@ class channel {
   std::uint64_t sent() const noexcept { return sent_; }
   std::uint64_t completed() const noexcept { return completed_; }
   void say_closing();
-  /// Then it ends once all that has arrived has been read.
+  /// Whether sending has failed. What has arrived can still be read, and then the channel ends.
   bool has_send_error() const noexcept { return send_error_.has_value(); }
 
   /// Calls `take(header, size)` for the messages that have arrived, until it returns false or `budget` bytes are spent.
@@ -69,7 +69,7 @@ class channel {
   struct copy {
     envelope head;
     pooled_bytes payload;
-    /// `sent_` with it.
+    /// Its position among the messages sent, from 1.
     std::uint64_t number;
   };
 
@@ -88,7 +88,6 @@ class channel {
   std::uint64_t sent_ = 0;
   std::uint64_t completed_ = 0;
   bool has_said_closing_ = false;
-  /// What has arrived may still be read.
   std::optional<failure> send_error_;
 
   time_point last_read_;

@@ -17,9 +17,12 @@ class channel_table {
   channel& to(int peer) { return channels_.try_emplace(peer, peer, shared_).first->second; }
   bool empty() const noexcept { return channels_.empty(); }
   std::pmr::memory_resource& memory() noexcept { return shared_.memory; }
-  detail::backlog& backlog() noexcept { return shared_.backlog; }
   std::uint64_t traffic() const noexcept { return shared_.traffic; }
 
+  bool has_ended(int peer) const noexcept {
+    const auto found = channels_.find(peer);
+    return found != channels_.end() && found->second.end();
+  }
   /// For a channel that has ended, and is needed. False until the watchdog has found that its peer closed.
   bool has_peer_closed(const channel& ended) {
     if (ended.is_peer_closing() || closed_.contains(ended.peer())) return true;

@@ -9,7 +9,8 @@ namespace rondo::detail {
 /// A message in device memory of up to this many bytes travels as its copy on the host.
 inline constexpr std::size_t largest_copy_on_host = 8192;
 
-/// Holds sends and receives back until the device is ready for them. Those with one peer and tag keep their order.
+/// Holds sends and receives back until the device is ready for them. Those that could be for one message keep their
+/// order.
 class device_staging {
  public:
   explicit device_staging(routes& links) noexcept : links_(links) {}
@@ -20,14 +21,20 @@ class device_staging {
   template <class Enter>
   bool let_in(Enter enter) {
     std::set<std::tuple<operation_type, int, std::uint64_t>> waiting;
+    bool does_receive_wait = false;
+    bool does_wildcard_wait = false;
     const std::size_t before = held_.size();
     for (auto next = held_.begin(); next != held_.end();) {
       operation& op = *next++;
       const std::tuple queue(op.type, op.peer(), op.call.tag);
-      if (is_ready(op) && !waiting.contains(queue)) {
+      const bool is_receive = op.type == operation_type::receive;
+      const bool has_rival = is_receive && (op.is_wildcard() ? does_receive_wait : does_wildcard_wait);
+      if (is_ready(op) && !has_rival && !waiting.contains(queue)) {
         enter(op);
       } else {
         waiting.insert(queue);
+        does_receive_wait |= is_receive;
+        does_wildcard_wait |= op.is_wildcard();
       }
     }
     return held_.size() != before;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rondo/dtype.hpp>
+#include <rondo/error.hpp>
 
 #include "runtime/os/clock.hpp"
 
@@ -29,7 +30,7 @@ enum class purpose : std::uint8_t {
   accept_on_device,
   /// The receiver has given up. The send succeeds, and answers with `withdraw`.
   discard,
-  /// The receive cannot take this offer, so the send fails.
+  /// No receive can take this offer, so the send fails.
   refuse,
 
   // Only for keyed collectives.
@@ -44,15 +45,22 @@ struct message_header {
 
   /// The tag, or the key.
   std::uint64_t subject = 0;
+  /// | For                         | Of a message  | Of a keyed collective                      |
+  /// |-----------------------------|---------------|--------------------------------------------|
+  /// | `eager`, `offer` and `data` | Its elements  | The position among what the call has sent  |
+  /// | `accept`                    |               | How many `data` may follow, in all         |
+  /// | `withdraw` and `refuse`     | The `errc`    | The number of the receiver's call, or 0    |
   std::uint64_t count = 0;
   /// Names the transfer or the call. Its starter counts them.
   std::uint64_t number = 0;
   /// For how long the receiver keeps it if nothing takes it. Hosts have no clock in common, so it counts from arrival.
   std::uint32_t lifetime_ms = for_ever;
+  /// In a keyed `withdraw`, it is 1 if the call had something to send to the receiver, and has sent nothing.
   std::uint16_t element_size = 0;
   dtype type = dtype::uint8;
   purpose kind = purpose::credit;
 
+  bool has_code(errc code) const noexcept { return count == static_cast<std::uint64_t>(code); }
   void expire_at(time_point deadline, time_point now) noexcept {
     const auto left =
         std::chrono::ceil<std::chrono::milliseconds>(std::min<clock::duration>(deadline - now, std::chrono::years(1)));

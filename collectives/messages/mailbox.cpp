@@ -1,5 +1,6 @@
 #include "collectives/messages/mailbox.hpp"
 
+#include "collectives/control/control_plane.hpp"
 #include "runtime/errors/raise.hpp"
 
 namespace rondo::detail {
@@ -84,17 +85,21 @@ time_point mailbox::sweep(time_point now) {
   shared_.now = now;
   bool has_more = false;
   bool are_all_closing = std::cmp_equal(peers_.size() + 1, shared_.counts.ranks());
+  time_point next = now < cancel_at_ ? cancel_at_ : never;
   for (auto& [rank, peer] : peers_) {
     serve(peer, sweep_budget);
+    next = std::min(next, peer.receiver.drop_expired());
+    if (now >= cancel_at_) cancel_endless_receives(peer.receiver.filling());
     has_more |= peer.line.may_have_more();
     are_all_closing &= peer.line.is_peer_closing() || peer.line.end();
   }
   if (is_closing_ && shared_.staging.held().empty()) {
     while (!posted_for_self_.empty()) cancel_for_close(posted_for_self_.front());
+    while (!self_.offered().empty()) fail_for_closed_peer(self_.offered().front());
     while (are_all_closing && !posted_for_any_.empty()) cancel_for_close(posted_for_any_.front());
   }
-  const time_point next_expiry = shared_.unmatched.drop_expired(now);
-  return has_more ? now : next_expiry;
+  next = std::min(next, shared_.unmatched.drop_expired(now));
+  return has_more ? now : next;
 }
 
 bool mailbox::read(correspondent& peer, std::size_t budget) {
@@ -105,7 +110,11 @@ bool mailbox::read(correspondent& peer, std::size_t budget) {
     if (!is_answer) return peer.receiver.take(head, size);
     if (peer.line.borrow() == nullptr) return false;
     peer.line.release();
-    peer.sender.hear(head);
+    if (head.kind != purpose::refuse || !head.has_code(errc::rank_left)) {
+      peer.sender.hear(head);
+    } else if (operation* const send = peer.sender.find(head.number)) {
+      fail_for_closed_peer(*send);
+    }
     return true;
   });
   if (!had_ended && peer.line.end()) shared_.unmatched.drop_offers_from(peer.line.peer());
@@ -114,6 +123,8 @@ bool mailbox::read(correspondent& peer, std::size_t budget) {
 
 bool mailbox::serve(correspondent& peer, std::size_t budget) {
   bool moved = peer.sender.push();
+  // The link may be full because the peer waits for this rank to read.
+  if (budget == 0 && !moved && peer.sender.has_more_to_send()) budget = 1;
   if (budget > 0 && read(peer, budget)) {
     peer.sender.push();
     moved = true;
@@ -125,12 +136,14 @@ bool mailbox::serve(correspondent& peer, std::size_t budget) {
 bool mailbox::review_closing(correspondent& peer) {
   const std::size_t before = size();
   if (peer.sender.has_announced_all() && shared_.staging.held().empty()) peer.line.say_closing();
+  if (peer.line.is_peer_closing() && shared_.staging.held().empty()) peer.receiver.refuse_unmatched();
   while (peer.line.is_peer_closing() && !peer.posted.empty()) cancel_for_close(peer.posted.front());
   return peer.line.flush() || size() != before;
 }
 
 // A peer that has closed fails the job, unless all that still need it may fail alone.
 bool mailbox::review_end(correspondent& peer) {
+  if (peer.line.is_peer_closing() && peer.sender.drop_small_sends()) return true;
   std::vector<operation*> stranded;
   for (operation_list* const list : peer.lists()) {
     for (operation& op : *list) {
@@ -172,16 +185,24 @@ void mailbox::time_out(operation& op, time_point now) { give_up(op, verdicts_.me
 
 void mailbox::cancel_for_close(operation& receive) { give_up(receive, cancelled_by_close(receive)); }
 
-void mailbox::begin_closing() {
-  is_closing_ = true;
-  std::vector<operation_list*> lists{&shared_.staging.held(), &posted_for_any_, &posted_for_self_};
-  for (auto& [rank, peer] : peers_) lists.push_back(&peer.posted);
-  for (operation_list* const list : lists) {
-    for (auto next = list->begin(); next != list->end();) {
-      operation& op = *next++;
-      if (op.type == operation_type::receive && op.waits_for_ever()) cancel_for_close(op);
-    }
+void mailbox::cancel_endless_receives(operation_list& among) {
+  for (auto next = among.begin(); next != among.end();) {
+    operation& op = *next++;
+    if (op.type == operation_type::receive && op.waits_for_ever()) cancel_for_close(op);
   }
+}
+
+void mailbox::fail_for_closed_peer(operation& send) {
+  const failure why = verdicts_.closed_on(send, send.peer());
+  if (!give_up(send, why)) throw control_plane::reported_failure{why};
+}
+
+void mailbox::begin_closing(time_point cancel_at) {
+  is_closing_ = true;
+  cancel_at_ = cancel_at;
+  for (operation_list* const list : {&shared_.staging.held(), &posted_for_any_, &posted_for_self_})
+    cancel_endless_receives(*list);
+  for (auto& [rank, peer] : peers_) cancel_endless_receives(peer.posted);
   // Any rank could still send what these wait for, so each must say that it is closing.
   for (int rank = 0; !posted_for_any_.empty() && rank < shared_.counts.ranks(); ++rank) {
     if (rank != shared_.rank) meet(rank);

@@ -8,7 +8,7 @@
 namespace rondo::detail {
 
 /// Tagged sends and receives, on a lane of their own. It decides which peers to attend to, and what becomes of a call
-/// that is given up, or whose peer has closed. Calls throw `link_fault` or `disagreement` for what fails the job.
+/// that is given up, or whose peer has closed. Calls throw what fails the job: a `link_fault`, a `disagreement` or a `reported_failure`.
 class mailbox {
  public:
   struct setup {
@@ -45,8 +45,8 @@ class mailbox {
   /// For one that may fail alone, and whose deadline has passed.
   void time_out(operation& op, time_point now);
 
-  /// Cancels the receives that could otherwise keep a close waiting.
-  void begin_closing();
+  /// Cancels the receives that could otherwise keep a close waiting for ever: at `cancel_at` if they are being filled.
+  void begin_closing(time_point cancel_at);
   /// Whether the links may be closed.
   bool is_flushed() const noexcept;
 
@@ -80,6 +80,8 @@ class mailbox {
   bool review_end(correspondent& peer);
   bool review_closing(correspondent& peer);
   void cancel_for_close(operation& receive);
+  void cancel_endless_receives(operation_list& among);
+  void fail_for_closed_peer(operation& send);
 
   const verdicts& verdicts_;
   transfer_state shared_;
@@ -88,6 +90,7 @@ class mailbox {
   self_delivery self_{shared_};
   operation_list posted_for_any_, posted_for_self_;
   bool is_closing_ = false;
+  time_point cancel_at_ = never;
 };
 
 }  // namespace rondo::detail

@@ -1,11 +1,6 @@
 #include "collectives/messages/matcher.hpp"
 
 namespace rondo::detail {
-namespace {
-
-bool is_wildcard(const operation& receive) { return receive.peer() == any_source || receive.takes_any_tag; }
-
-}  // namespace
 
 matcher::receive_id matcher::id_of(const operation& receive) noexcept {
   return {receive.peer(), receive.takes_any_tag ? std::nullopt : std::optional(receive.call.tag), receive.number};
@@ -14,11 +9,11 @@ matcher::receive_id matcher::id_of(const operation& receive) noexcept {
 void matcher::add(operation& receive) {
   receive.number = ++receives_added_;
   receives_.emplace(id_of(receive), &receive);
-  if (is_wildcard(receive)) ++wildcards_;
+  if (receive.is_wildcard()) ++wildcards_;
 }
 
 void matcher::remove(const operation& receive) noexcept {
-  if (receives_.erase(id_of(receive)) != 0 && is_wildcard(receive)) --wildcards_;
+  if (receives_.erase(id_of(receive)) != 0 && receive.is_wildcard()) --wildcards_;
 }
 
 operation* matcher::take_receive(int source, std::uint64_t tag) noexcept {
@@ -77,11 +72,13 @@ void matcher::drop(int source, std::uint64_t number) noexcept {
   messages_.erase(found);
 }
 
-void matcher::drop_offers_from(int source) noexcept {
+std::vector<std::uint64_t> matcher::drop_offers_from(int source) {
+  std::vector<std::uint64_t> numbers;
   for (auto next = messages_.lower_bound({source, 0}); next != messages_.end() && next->first.first == source;) {
     const message_header head = (next++)->second.head;
-    if (head.kind == purpose::offer) drop(source, head.number);
+    if (head.kind == purpose::offer) drop(source, numbers.emplace_back(head.number));
   }
+  return numbers;
 }
 
 time_point matcher::drop_expired(time_point now) noexcept {

@@ -27,7 +27,8 @@ class matcher {
   std::optional<held_message> take_message(const operation& receive) noexcept;
   bool has_message_from(int source) const noexcept { return first_from(source, std::nullopt).first == source; }
   void drop(int source, std::uint64_t number) noexcept;
-  void drop_offers_from(int source) noexcept;
+  /// Returns their numbers.
+  std::vector<std::uint64_t> drop_offers_from(int source);
   /// Returns when it next needs to be called.
   time_point drop_expired(time_point now) noexcept;
 

@@ -89,8 +89,7 @@ void message_receiver::deliver(held_message message) {
 void message_receiver::begin(operation& receive, const held_message& message) {
   const bool is_offer = message.head.kind == purpose::offer;
   if (std::optional<failure> refusal = fit_receive(receive, from_.peer(), message.head, shared_)) {
-    const bool is_too_large = refusal->code == errc::limit_reached;
-    if (is_offer) from_.post({.count = is_too_large ? 1U : 0U, .number = message.head.number, .kind = purpose::refuse});
+    if (is_offer) refuse(message.head.number, refusal->code);
     return shared_.fail(receive, std::move(*refusal));
   }
   if (!is_offer) {
@@ -99,10 +98,21 @@ void message_receiver::begin(operation& receive, const held_message& message) {
     return shared_.finish(receive);
   }
   receive.number = message.head.number;
+  receive.expires = receive.where == memory::host ? message.expires : never;
+  next_expiry_ = std::min(next_expiry_, receive.expires);
   move_to(filling_, receive);
   transfers_.insert_or_assign(receive.number, &receive);
   const bool on_device = receive.where == memory::device;
   from_.post({.number = receive.number, .kind = on_device ? purpose::accept_on_device : purpose::accept});
+}
+
+void message_receiver::refuse(std::uint64_t offer, error_code why) {
+  from_.post({.count = static_cast<std::uint64_t>(why.value()), .number = offer, .kind = purpose::refuse});
+}
+
+void message_receiver::refuse_unmatched() {
+  if (std::exchange(has_refused_unmatched_, true)) return;
+  for (const std::uint64_t offer : shared_.unmatched.drop_offers_from(from_.peer())) refuse(offer, errc::rank_left);
 }
 
 std::byte* message_receiver::sink() {
@@ -140,12 +150,28 @@ void message_receiver::hear_withdrawal(const message_header& head) {
   shared_.unmatched.drop(from_.peer(), head.number);
   const auto transfer = transfers_.extract(head.number);
   if (!transfer || transfer.mapped() == nullptr) return;
-  const bool was_late = head.count == static_cast<std::uint64_t>(errc::timed_out);
+  shared_.fail(*transfer.mapped(), incomplete(*transfer.mapped(), head.has_code(errc::timed_out)));
+}
+
+time_point message_receiver::drop_expired() {
+  if (shared_.now < next_expiry_ || from_.may_have_more()) return next_expiry_;
+  next_expiry_ = never;
+  for (auto next = filling_.begin(); next != filling_.end();) {
+    if (operation& receive = *next++; receive.expires <= shared_.now) {
+      give_up(receive, incomplete(receive, true));
+    } else {
+      next_expiry_ = std::min(next_expiry_, receive.expires);
+    }
+  }
+  return next_expiry_;
+}
+
+failure message_receiver::incomplete(const operation& receive, bool was_late) const {
   failure why = make_failure(was_late ? errc::timed_out : errc::cancelled, "{} is incomplete: {}",
-                             describe_message(*transfer.mapped()),
+                             describe_message(receive),
                              was_late ? "the send's deadline passed" : "the send was cancelled");
   why.culprits.push_back({from_.peer(), shared_.counts.host_of(from_.peer())});
-  shared_.fail(*transfer.mapped(), std::move(why));
+  return why;
 }
 
 void message_receiver::give_up(operation& receive, failure why) {

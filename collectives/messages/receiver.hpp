@@ -22,6 +22,10 @@ class message_receiver {
   void begin(operation& receive, const held_message& message);
   /// For a receive that is being filled. The rest of its data is discarded.
   void give_up(operation& receive, failure why);
+  /// Gives up the receives whose messages have expired on their way, as from a frozen peer. Returns when the next will.
+  time_point drop_expired();
+  /// For when both ranks are closing, so that no more offers or receives will come.
+  void refuse_unmatched();
 
   /// Whether the peer has more to send for a receive, even for one that has given up.
   bool has_transfers() const noexcept { return !transfers_.empty(); }
@@ -31,11 +35,15 @@ class message_receiver {
   bool take_eager(const message_header& head, std::size_t size);
   bool take_data(const message_header& head, std::size_t size);
   void hear_withdrawal(const message_header& head);
+  void refuse(std::uint64_t offer, error_code why);
+  failure incomplete(const operation& receive, bool was_late) const;
   std::byte* sink();
 
   channel& from_;
   transfer_state& shared_;
   operation_list filling_;
+  time_point next_expiry_ = never;
+  bool has_refused_unmatched_ = false;
   /// The offers that were accepted, by their numbers. The receive is null once it has given up.
   std::pmr::map<std::uint64_t, operation*> transfers_;
   /// The receive into whose buffer the link has put part of a message.

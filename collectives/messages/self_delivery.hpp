@@ -9,7 +9,7 @@ class self_delivery {
  public:
   explicit self_delivery(transfer_state& shared)
       : shared_(shared),
-        credit_(shared.settings, shared.channels.backlog(), 0),
+        credit_(shared.settings, backlog_, 0),
         by_number_(&shared.channels.memory()) {}
 
   void add(operation& send);
@@ -23,6 +23,8 @@ class self_delivery {
 
  private:
   transfer_state& shared_;
+  /// Its own, so that what peers have sent cannot make a rank wait for itself.
+  backlog backlog_;
   credit_account credit_;
   operation_list offered_;
   std::pmr::map<std::uint64_t, operation*> by_number_;

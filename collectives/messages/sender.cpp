@@ -10,8 +10,13 @@ void message_sender::add(operation& send) {
   move_to(unsent_, send);
 }
 
-bool message_sender::needs_answer() noexcept {
-  return !by_number_.empty() || (!unsent_.empty() && to_.credit().sending() != credit_account::state::available);
+operation* message_sender::find(std::uint64_t number) const noexcept {
+  const auto found = by_number_.find(number);
+  return found == by_number_.end() ? nullptr : found->second;
+}
+
+bool message_sender::is_small(const operation& send) const noexcept {
+  return send.where == memory::host && send.bytes() <= shared_.settings.eager_limit;
 }
 
 bool message_sender::push() {
@@ -23,7 +28,7 @@ bool message_sender::push() {
 }
 
 bool message_sender::announce(operation& send) {
-  if (send.where == memory::host && send.bytes() <= shared_.settings.eager_limit) {
+  if (is_small(send)) {
     const credit_account::state credit = to_.credit().sending();
     if (credit != credit_account::state::withheld)
       return credit == credit_account::state::available && send_eagerly(send);
@@ -73,8 +78,7 @@ void message_sender::await_completion(operation& send) {
 
 void message_sender::hear(const message_header& head) {
   // It may have given up meanwhile, or sent everything.
-  const auto found = by_number_.find(head.number);
-  operation* const send = found == by_number_.end() ? nullptr : found->second;
+  operation* const send = find(head.number);
   if (head.kind == purpose::discard) {
     if (send != nullptr) await_completion(*send);
     return to_.post({.number = head.number, .kind = purpose::withdraw});
@@ -82,16 +86,27 @@ void message_sender::hear(const message_header& head) {
   if (send == nullptr) return;
   if (send->list != &offered_) raise_stray(to_);
   if (head.kind == purpose::refuse) {
-    by_number_.erase(found);
-    const errc code = head.count == 0 ? errc::mismatch : errc::limit_reached;
+    by_number_.erase(head.number);
+    const errc code = head.has_code(errc::mismatch) ? errc::mismatch : errc::limit_reached;
     return shared_.fail(*send, make_failure(code, "{} was refused: {}", describe_message(*send),
-                                            head.count == 0 ? "the receive is for another type"
+                                            code == errc::mismatch ? "the receive is for another type"
                                                             : "it is larger than the receive allows"));
   }
   const bool on_devices = head.kind == purpose::accept_on_device && send->where == memory::device;
   const std::size_t usual = to_.longest_message();
   send->chunk = on_devices ? device_chunk(send->bytes(), usual, shared_.counts.ranks()) : usual;
   move_to(streaming_, *send);
+}
+
+bool message_sender::drop_small_sends() {
+  const std::size_t before = unsent_.size();
+  for (auto next = unsent_.begin(); next != unsent_.end();) {
+    operation& send = *next++;
+    if (send.fails_alone || !is_small(send) || to_.credit().sending() != credit_account::state::available) continue;
+    to_.credit().spend(send.bytes());
+    shared_.finish(send);
+  }
+  return unsent_.size() != before;
 }
 
 void message_sender::give_up(operation& send, failure why) {

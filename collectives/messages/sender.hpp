@@ -19,15 +19,21 @@ class message_sender {
   void hear(const message_header& head);
   /// For a send that may fail alone.
   void give_up(operation& send, failure why);
+  /// For a peer that has closed. A small send succeeds, as it would have a moment sooner. False if there was none.
+  bool drop_small_sends();
 
   /// Whether the peer has heard of every send.
   bool has_announced_all() const noexcept { return unsent_.empty(); }
-  /// Whether only a message from the peer can get a send any further.
-  bool needs_answer() noexcept;
+  /// Whether the peer may answer an offer, or discard what it has accepted.
+  bool needs_answer() const noexcept { return !by_number_.empty(); }
+  bool has_more_to_send() const noexcept { return !unsent_.empty() || to_.completed() != to_.sent(); }
+  /// A send that is offered or streaming, or null.
+  operation* find(std::uint64_t number) const noexcept;
   /// A send goes through these in order.
   std::array<operation_list*, 4> lists() noexcept { return {&unsent_, &offered_, &streaming_, &flushing_}; }
 
  private:
+  bool is_small(const operation& send) const noexcept;
   bool announce(operation& send);
   bool send_eagerly(operation& send);
   bool stream(operation& send);

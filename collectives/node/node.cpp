@@ -126,15 +126,15 @@ bool node::try_straight(const request& what, const brief_wait& wait) noexcept {
 
 void node::submit(request& what, operation& op) {
   // Interpreting it blanks the buffers that this rank ignores.
-  const std::optional key = call_cache::is_cacheable(what) ? std::optional(call_cache::key_of(what)) : std::nullopt;
+  const std::optional form = call_cache::is_cacheable(what) ? std::optional(call_cache::key_of(what)) : std::nullopt;
   try {
     interpret(what, rank_, counts_.ranks(), op);
   } catch (const error& rejection) {
     return refuse(op, rejection.failure());
   }
   submit(op);
-  if (!key || op.outcome || cache_.find(*key) != nullptr) return;
-  if (const std::optional<straight_run> prepared = straight_run::of(op)) cache_.remember(*key, *prepared);
+  if (!form || op.outcome || cache_.find(*form) != nullptr) return;
+  if (const std::optional<straight_run> prepared = straight_run::of(op)) cache_.remember(*form, *prepared);
 }
 
 void node::submit(operation& op) {
@@ -146,7 +146,7 @@ void node::submit(operation& op) {
     phase_ = phase::finishing;
     alarm_ = op.started;
     guarded(op.started, [&] {
-      mailbox_.begin_closing();
+      mailbox_.begin_closing(later_by(op.started, timeout_));
       return true;
     });
     return;
@@ -190,6 +190,7 @@ void node::start(operation& op) {
 }
 
 void node::refuse(operation& op, failure why) {
+  if (op.key) keyed_.note_refusal(*op.key, op.started);
   op.outcome = std::make_shared<const failure>(std::move(why));
   finished_.push_back(op);
 }
@@ -227,6 +228,11 @@ void node::stop_listening(time_point now) noexcept {
   if (std::exchange(is_listening_, false)) alarm_ = std::min(alarm_, is_busy() ? now + sweep_interval : now);
 }
 
+bool node::has_ended(link_id id) noexcept {
+  return (id.lane == lane::point_to_point && mailbox_.channels().has_ended(id.peer)) ||
+         (id.lane == lane::keyed && keyed_.channels().has_ended(id.peer));
+}
+
 time_point node::sweep(time_point now) {
   is_listening_ = false;
   if (is_draining_ || watchdog_.has_suspect()) return never;
@@ -260,9 +266,11 @@ void node::change_chunks() {
 
 void node::attend(time_point now) {
   if (is_over()) return;
-  for (operation& op : finished_) op.watched.unlink();
   guarded(now, [&] {
     alarm_ = never;
+    // A diagnosis should know the answers that have come.
+    if (!keyed_.empty() && !watchdog_.has_suspect()) keyed_.catch_up(now);
+    for (operation& op : finished_) op.watched.unlink();
     const time_point mend_at = mender_.review(now);
     for (link_fault& fault : mender_.take_faults()) watchdog_.note_lost_link(std::move(fault));
     control_.poll(now);

@@ -75,6 +75,8 @@ class node {
   /// must watch them; it then calls `stop_listening` when one may be ready.
   bool is_listening() const noexcept { return is_listening_; }
   void stop_listening(time_point now) noexcept;
+  /// Whether such a link has been read to its end. It would always look ready, so it must not be watched.
+  bool has_ended(link_id id) noexcept;
 
   /// Fails `op` alone if that is harmless and it `may_withdraw`, and otherwise the communicator.
   void cancel(operation& op, errc code, std::string_view action, bool may_withdraw = true);

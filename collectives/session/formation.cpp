@@ -93,7 +93,7 @@ asio::awaitable<void> formation::fail_with(std::shared_ptr<session> parent, std:
   } catch (const error&) {
     if (!parent->fault()) throw;
   }
-  // Or a rank that has its new communicator has merely dropped the old one.
+  // The parent also fails when a rank that already has its new communicator drops the old one, so wait a little.
   co_await sleep_until(clock::now() + std::chrono::seconds(1));
   if (const auto child = progress->session_.lock(); child && !progress->has_formed())
     child->abort("gave up forming, since its parent failed: " + parent->fault()->message);

@@ -278,6 +278,8 @@ void session::take_turn(time_point now) {
     return moved ? poller::activity::moved : poller::activity::stalled;
   });
   is_asleep_ = next == poller::advice::sleep && arm(lanes::data);
+  // What is ready may be for no operation, and so for `attend` to read.
+  if (next == poller::advice::sleep && !is_asleep_) node_.stop_listening(now);
 }
 
 // Watches the links of these lanes. False if one has something already.
@@ -297,7 +299,7 @@ bool session::arm(lanes which) {
   for (const link_id id : node_.links().open_links()) {
     const bool is_meant = which == lanes::unasked ? id.lane == lane::point_to_point || id.lane == lane::keyed
                                                   : (id.lane == lane::control) == control;
-    if (is_meant && !watch(node_.links().find(id)->prepare_sleep())) return false;
+    if (is_meant && !node_.has_ended(id) && !watch(node_.links().find(id)->prepare_sleep())) return false;
   }
   return which != lanes::data || !node_.device() || watch(node_.device()->prepare_sleep());
 }

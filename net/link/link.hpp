@@ -106,7 +106,8 @@ class link {
   virtual const envelope* peek() = 0;
 
   /// After `peek`: moves the payload to `destination` and consumes the message. Until it returns true, call nothing
-  /// else that receives, and pass the same destination. Another one lets go of the first, and spoils the payload.
+  /// else that receives, and pass the same destination. To abandon the message, pass another: the link
+  /// then no longer writes to the first, and neither has the whole payload.
   virtual bool receive(std::byte* destination) = 0;
 
   /// After `peek`: the payload where it lies, or null until all of it is there. `release` or `receive` consumes it.

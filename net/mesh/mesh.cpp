@@ -139,7 +139,10 @@ asio::awaitable<void> mesh::dial_by(link_id id, link_factory& way, link_request 
       reply = co_await receive_message<link_reply>(connection);
       // The peer may close before it takes the new carrier on, and say goodbye on the old one. So that one stays until
       // the peer has spoken on the new.
-      if (!is_first && reply->is_accepted) co_await connection.async_wait(socket::wait_type::read);
+      if (!is_first && reply->is_accepted) {
+        co_await connection.async_wait(socket::wait_type::read);
+        if (is_exhausted(connection.native_handle())) raise(errc::connection_ended, "it has hung up");
+      }
     } catch (const error& trouble) {
       reply.reset();
       if (trouble.code() == errc::cancelled || !is_resumable(id.peer, request.kind)) throw;

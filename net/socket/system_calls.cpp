@@ -89,6 +89,11 @@ bool is_signalled(int number, short events) noexcept {
   return uninterrupted([&] { return ::poll(&request, 1, 0); }) > 0;
 }
 
+bool is_exhausted(int number) noexcept {
+  std::byte next{};
+  return outcome_of_call(uninterrupted([&] { return ::recv(number, &next, 1, MSG_DONTWAIT | MSG_PEEK); })).problem != 0;
+}
+
 moved_bytes send_some(int number, std::span<const std::byte> data, bool more_follows) noexcept {
   if (data.empty()) return {};
   const int flags = MSG_DONTWAIT | MSG_NOSIGNAL | (more_follows ? MSG_MORE : 0);

@@ -33,6 +33,8 @@ address peer_address_of(int number);
 
 /// Whether any of `poll`'s `events`, or an error, is there now.
 bool is_signalled(int number, short events) noexcept;
+/// Whether the connection has ended with nothing left to read.
+bool is_exhausted(int number) noexcept;
 
 /// What one non-blocking call did. Both are 0 if it would have blocked.
 struct moved_bytes {

@@ -143,7 +143,7 @@ BOOST_AUTO_TEST_CASE(what_fails_alone_names_its_peer_and_its_data_expires) {
                             [&](error_code code, const message&) { result = code; });
     while (!result) co_await pause_for(1ms);
     BOOST_TEST((result == errc::timed_out));
-    BOOST_TEST(why.message.ends_with("no rank has sent it"), why.message);
+    BOOST_TEST(why.message.ends_with("no such message has come"), why.message);
   });
 }
 

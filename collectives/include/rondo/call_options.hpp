@@ -21,8 +21,9 @@ struct call_options {
   /// Its deadline, its cancellation or a mismatch then fails only the calls with this key. A key may be used again
   /// once every rank's call with it has completed.
   std::optional<std::uint64_t> key = {};
-  /// For a send or a receive on host memory: its deadline or its cancellation fails only this call, and a receive that
-  /// has begun to take its data. A message that nobody has received by the send's deadline is dropped.
+  /// For a send or a receive on host memory: its deadline or its cancellation fails this call, not the communicator.
+  /// A send that fails also fails the receive that has matched it. A message that has not been received by the send's
+  /// deadline is dropped.
   bool fail_alone = false;
   /// If the operation fails, its diagnosis is written here, since a handler gets only the code. It must stay valid as
   /// long as a buffer. A call that yields a communicator ignores it: see `communicator::failure`.

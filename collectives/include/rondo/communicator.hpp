@@ -291,8 +291,8 @@ class communicator {
   }
 
   /// A collective that yields a new communicator of these ranks, followed by all ranks' `applicants()`. This one goes
-  /// on working until it is closed, and from then on the two fail independently. If a newcomer fails meanwhile, the new
-  /// one may have failed already.
+  /// on working until it is closed, and from then on the two fail independently. Keep it open until the call has
+  /// completed. If a newcomer fails meanwhile, the new one may have failed already.
   template <detail::options_or_token<communicator> Options = call_options, token_for<communicator> Token = as_future_t>
   auto async_grow(Options&& options = {}, Token&& token = {}) {
     return detail::launch_call<communicator>(new_operation(), std::forward<Options>(options),
@@ -302,8 +302,8 @@ class communicator {
                                              });
   }
 
-  /// Completes once `applicants()` is not 0, or with an error when the communicator fails or has closed. Cancelling it
-  /// is harmless.
+  /// Completes once `applicants()` is not 0, and so at once while any waits; or with an error when the communicator
+  /// fails or has closed. Cancelling it is harmless.
   template <token_for Token = as_future_t>
   auto async_wait_applicant(Token&& token = {}) {
     return detail::launch<void>(owner(), std::forward<Token>(token),

@@ -37,15 +37,19 @@ class message {
 
   /// The elements, which last as long as the message. Throws `mismatch` unless they were sent as `T`.
   template <element T>
-  std::span<T> as() {
+  std::span<T> as() & {
     return {static_cast<T*>(data_as(dtype_of<T>, sizeof(T))), count()};
   }
   template <element T>
-  std::span<const T> as() const {
+  std::span<const T> as() const& {
     return {static_cast<const T*>(data_as(dtype_of<T>, sizeof(T))), count()};
   }
   /// The same, whatever their type.
-  std::span<const std::byte> bytes() const noexcept { return {memory_.get(), count() * element_size_}; }
+  std::span<const std::byte> bytes() const& noexcept { return {memory_.get(), count() * element_size_}; }
+  // Those of a temporary would dangle.
+  template <element T>
+  void as() const&& = delete;
+  void bytes() const&& = delete;
 
  private:
   friend detail::message_access;
