@@ -100,10 +100,14 @@ class cluster {
 
   // Does what the other servers ask, until the communicator fails or closes.
   static asio::awaitable<void> serve_peers(std::shared_ptr<cluster> self) {
-    for (;;) {
-      const rondo::message asked = co_await self->comm.async_recv_message({.tag = query_tag});
-      asio::co_spawn(self->comm.get_executor(), self->answer_together(asked.as<query>()[0], asked.source()),
-                     [self](const std::exception_ptr&, const top_hits&) {});
+    while (self->comm.is_open()) {
+      try {
+        const rondo::message asked = co_await self->comm.async_recv_message({.tag = query_tag});
+        asio::co_spawn(self->comm.get_executor(), self->answer_together(asked.as<query>()[0], asked.source()),
+                       [self](const std::exception_ptr&, const top_hits&) {});
+      } catch (const rondo::error& trouble) {
+        if (self->comm.is_open()) fmt::print(stderr, "a query was lost: {}\n", trouble.what());
+      }
     }
   }
 

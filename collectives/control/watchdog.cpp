@@ -22,8 +22,8 @@ time_point next_report(const operation& op) {
 }  // namespace
 
 watchdog::watchdog(const engine& collectives, control_plane& control, const verdicts& wording, logger log,
-                   clock::duration timeout, clock::duration unreachable_timeout, lone_review review_lone)
-    : review_lone_(std::move(review_lone)),
+                   clock::duration timeout, clock::duration unreachable_timeout, reviewer review_failing_alone)
+    : review_failing_alone_(std::move(review_failing_alone)),
       collectives_(collectives),
       control_(control),
       verdicts_(wording),
@@ -140,7 +140,7 @@ time_point watchdog::review_deadlines(time_point now) {
   auto each = agenda_.begin();
   while (each != agenda_.end() && each->review_at <= now) {
     operation& op = *each++;
-    const time_point again = op.fails_alone ? review_lone_(op, now) : review_deadline(op, now, census);
+    const time_point again = op.fails_alone ? review_failing_alone_(op, now) : review_deadline(op, now, census);
     next = std::min(next, again);
     // One that only waits for answers stays due, since the last of them may come at any moment.
     if (op.watch.census != 0 && now >= next_report(op)) continue;

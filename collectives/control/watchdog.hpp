@@ -13,7 +13,7 @@ namespace rondo::detail {
 class watchdog {
  public:
   /// Looks after an operation that fails alone, and returns when it next needs to, or `never` if that has ended.
-  using lone_review = std::function<time_point(operation& op, time_point now)>;
+  using reviewer = std::function<time_point(operation& op, time_point now)>;
 
   /// For how long a collective waits before the ranks compare their calls.
   static constexpr clock::duration stall_time = std::chrono::milliseconds(200);
@@ -22,7 +22,7 @@ class watchdog {
 
   /// The two timeouts are as in `options`.
   watchdog(const engine& collectives, control_plane& control, const verdicts& wording, logger log,
-           clock::duration timeout, clock::duration unreachable_timeout, lone_review review_lone);
+           clock::duration timeout, clock::duration unreachable_timeout, reviewer review_failing_alone);
 
   /// Watches `op` until its `watched` hook is unlinked. Returns when it first needs looking at.
   time_point watch(operation& op) noexcept;
@@ -66,7 +66,7 @@ class watchdog {
       operation, boost::intrusive::member_hook<operation, decltype(operation::watched), &operation::watched>,
       boost::intrusive::key_of_value<review_time>, boost::intrusive::constant_time_size<false>>;
 
-  lone_review review_lone_;
+  reviewer review_failing_alone_;
   const engine& collectives_;
   control_plane& control_;
   const verdicts& verdicts_;

@@ -123,7 +123,9 @@ struct operation : boost::intrusive::list_base_hook<boost::intrusive::link_mode<
   /// Whether its caller has said that it has no deadline.
   bool waits_for_ever() const noexcept { return has_own_deadline && deadline == never; }
   /// Whether it is a receive that leaves out the source or the tag.
-  bool is_wildcard() const noexcept { return type == operation_type::receive && (peer() == any_source || takes_any_tag); }
+  bool is_wildcard() const noexcept {
+    return type == operation_type::receive && (peer() == any_source || takes_any_tag);
+  }
   int peer() const noexcept { return shape.root; }
   std::uint64_t bytes() const noexcept { return shape.count * call.element_size; }
 };

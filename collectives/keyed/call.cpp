@@ -41,7 +41,7 @@ keyed_stream& keyed_call::link_to(int peer) {
                                   shared_.channels.to(peer),
                                   shared_.channels,
                                   shared_.inbox,
-                                  shared_.awaiting_room[peer],
+                                  shared_.blocked[peer],
                                   4 + (limits.in_flight_to(peer) / limits.longest_to(peer))};
   return streams_.try_emplace(peer, given).first->second;
 }
@@ -87,7 +87,7 @@ bool keyed_call::advance() {
       run_.end();
       context_.has_met |= stage_ == stage::meeting;
       stage_ = stage_ == stage::meeting ? stage::queued : stage::flushing;
-      if (stage_ == stage::queued && is_small()) admit();
+      if (stage_ == stage::queued && is_small()) start_plan();
       return true;
     case stage::flushing:
       if (!std::ranges::all_of(streams_, [](auto& entry) { return entry.second.is_flushed(); })) return false;

@@ -20,7 +20,7 @@ class keyed_call final : public run_links, public unlinking_hook {
     channel_table channels;
     keyed_inbox inbox{channels.memory()};
     /// For each peer that has a channel.
-    std::map<int, waiting_list<keyed_stream>> awaiting_room;
+    std::map<int, waiting_list<keyed_stream>> blocked;
     /// The barrier of every meeting.
     operation meeting;
     time_point now;
@@ -30,7 +30,7 @@ class keyed_call final : public run_links, public unlinking_hook {
     /// An earlier call with its key may have failed here, so messages for that one may still come. Its peers say which.
     asking,
     meeting,
-    /// It is large, and waits for `admit`.
+    /// It is large, and waits for `start_plan`.
     queued,
     running,
     flushing,
@@ -42,7 +42,7 @@ class keyed_call final : public run_links, public unlinking_hook {
   void begin(operation& op, std::uint64_t number, bool may_repeat_failure);
   /// False if it got nowhere. Throws `disagreement`, `peer_closed`, or what a user's reduction threw.
   bool advance();
-  void admit() { begin_run(stage::running); }
+  void start_plan() { begin_run(stage::running); }
   /// Tells its peers.
   void withdraw(const failure& why);
   void end() noexcept;

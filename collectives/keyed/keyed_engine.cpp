@@ -60,8 +60,8 @@ void keyed_engine::note_refusal(std::uint64_t key, time_point now) {
 
 void keyed_engine::catch_up(time_point now) {
   shared_.now = now;
-  for (auto& [peer, awaiting_room] : shared_.awaiting_room) {
-    if (shared_.channels.to(peer).is_stale(now)) serve(peer, awaiting_room, sweep_budget);
+  for (auto& [peer, blocked] : shared_.blocked) {
+    if (shared_.channels.to(peer).is_stale(now)) serve(peer, blocked, sweep_budget);
   }
 }
 
@@ -77,9 +77,9 @@ bool keyed_engine::poll(time_point now) {
   shared_.now = now;
   shared_.runs.budget = bytes_in_a_poll;
   bool moved = advance_calls();
-  for (auto& [peer, awaiting_room] : shared_.awaiting_room) {
+  for (auto& [peer, blocked] : shared_.blocked) {
     if (empty()) break;
-    moved |= serve(peer, awaiting_room, 1);
+    moved |= serve(peer, blocked, 1);
     moved |= advance_calls();
   }
   for (auto next = flushing_.begin(); next != flushing_.end();) advance(*next++);
@@ -89,8 +89,8 @@ bool keyed_engine::poll(time_point now) {
 time_point keyed_engine::sweep(time_point now) {
   shared_.now = now;
   bool has_more = false;
-  for (auto& [peer, awaiting_room] : shared_.awaiting_room) {
-    serve(peer, awaiting_room, sweep_budget);
+  for (auto& [peer, blocked] : shared_.blocked) {
+    serve(peer, blocked, sweep_budget);
     has_more |= shared_.channels.to(peer).may_have_more();
   }
   const time_point next_expiry =
@@ -114,7 +114,7 @@ void keyed_engine::advance(keyed_call& call) try {
   call.unlink();
   if (moved && call.state() == keyed_call::stage::queued) {
     large_calls_.add(call.key());
-    admit_calls();
+    start_queued_calls();
   } else if (moved) {
     ready_.push_back(call);
   } else if (call.state() == keyed_call::stage::flushing) {
@@ -128,10 +128,10 @@ void keyed_engine::advance(keyed_call& call) try {
   fail(call, shared_.wording.closed_on(call.op(), gone.peer));
 }
 
-void keyed_engine::admit_calls() {
+void keyed_engine::start_queued_calls() {
   while (const std::optional<std::uint64_t> key = large_calls_.take_next()) {
     keyed_call& call = *calls_.at(*key);
-    call.admit();
+    call.start_plan();
     wake(call);
   }
 }
@@ -144,7 +144,7 @@ void keyed_engine::finish(keyed_call& call) {
   calls_.erase(call.key());
   call.end();
   finished_.splice(finished_.end(), operations_, operations_.iterator_to(op));
-  admit_calls();
+  start_queued_calls();
 }
 
 void keyed_engine::fail(keyed_call& call, failure why) {
@@ -153,7 +153,7 @@ void keyed_engine::fail(keyed_call& call, failure why) {
   call.op().outcome = std::make_shared<const failure>(std::move(why));
   finish(call);
   // No operation may be left to push the news on.
-  for (const auto& [peer, awaiting_room] : shared_.awaiting_room) shared_.channels.to(peer).flush();
+  for (const auto& [peer, blocked] : shared_.blocked) shared_.channels.to(peer).flush();
 }
 
 void keyed_engine::give_up(operation& op, failure why) { fail(*calls_.at(op.key.value_or(0)), std::move(why)); }
@@ -172,17 +172,17 @@ time_point keyed_engine::review(operation& op, time_point now) {
                                : op.deadline;
 }
 
-bool keyed_engine::serve(int peer, waiting_list<keyed_stream>& awaiting_room, std::size_t budget) {
-  channel& line = shared_.channels.to(peer);
-  const bool had_ended = line.end().has_value();
-  bool moved = line.read(shared_.now, budget,
-                         [&](const message_header& head, std::size_t size) { return take(line, head, size); });
-  moved |= line.flush();
-  if (!had_ended && line.end()) wake_all();
-  if (!line.has_room() || line.credit().sending() == credit_account::state::awaited) return moved;
-  for (int woken = 0; woken < most_woken_at_once && !awaiting_room.empty(); ++woken) {
-    wake(*calls_.at(awaiting_room.front().key()));
-    awaiting_room.pop_front();
+bool keyed_engine::serve(int peer, waiting_list<keyed_stream>& blocked, std::size_t budget) {
+  channel& to_peer = shared_.channels.to(peer);
+  const bool had_ended = to_peer.end().has_value();
+  bool moved = to_peer.read(shared_.now, budget,
+                            [&](const message_header& head, std::size_t size) { return take(to_peer, head, size); });
+  moved |= to_peer.flush();
+  if (!had_ended && to_peer.end()) wake_all();
+  if (!to_peer.has_room() || to_peer.credit().sending() == credit_account::state::awaited) return moved;
+  for (int woken = 0; woken < most_woken_at_once && !blocked.empty(); ++woken) {
+    wake(*calls_.at(blocked.front().key()));
+    blocked.pop_front();
     moved = true;
   }
   return moved;
@@ -212,9 +212,9 @@ bool keyed_engine::take(channel& from, const message_header& head, std::size_t s
       break;
     case purpose::question: answer_question(from, head, call); return true;
     case purpose::answer:
-      if (stream != nullptr && call_of(head) == call->number()) hear_answer(message, *call);
+      if (stream != nullptr && call_of(head) == call->number()) on_answer(message, *call);
       return true;
-    case purpose::withdraw: hear_withdrawal(message, call); return true;
+    case purpose::withdraw: on_withdrawal(message, call); return true;
     default: raise_stray(from);
   }
   if (call != nullptr) wake(*call);
@@ -222,7 +222,7 @@ bool keyed_engine::take(channel& from, const message_header& head, std::size_t s
 }
 
 // It fails this rank's call only if it is surely about that one, and not about an earlier use of the key.
-void keyed_engine::hear_withdrawal(const held_message& message, keyed_call* call) {
+void keyed_engine::on_withdrawal(const held_message& message, keyed_call* call) {
   const message_header& head = message.head;
   const bool had_messages = shared_.inbox.drop_before(head.subject, message.source, call_of(head) + 1);
   if (call == nullptr) return;
@@ -247,7 +247,7 @@ void keyed_engine::answer_question(channel& from, const message_header& head, co
             std::as_bytes(std::span(&reply, 1)));
 }
 
-void keyed_engine::hear_answer(const held_message& message, keyed_call& call) {
+void keyed_engine::on_answer(const held_message& message, keyed_call& call) {
   const int peer = message.source;
   const int rank = shared_.runs.rank;
   const auto reply = blaming(peer, [&] { return decode<answer>(message.payload()); });
@@ -272,11 +272,11 @@ void keyed_engine::hear_answer(const held_message& message, keyed_call& call) {
 
 bool keyed_engine::say_closing() {
   bool is_flushed = true;
-  for (const auto& [peer, awaiting_room] : shared_.awaiting_room) {
-    channel& line = shared_.channels.to(peer);
-    line.say_closing();
-    line.flush();
-    is_flushed &= line.is_flushed();
+  for (const auto& [peer, blocked] : shared_.blocked) {
+    channel& to_peer = shared_.channels.to(peer);
+    to_peer.say_closing();
+    to_peer.flush();
+    is_flushed &= to_peer.is_flushed();
   }
   return is_flushed;
 }
@@ -287,7 +287,7 @@ void keyed_engine::free_memory() noexcept {
   while (!calls_.empty()) large_calls_.remove(calls_.extract(calls_.begin()).key());
   spare_calls_.clear();
   all_calls_.clear();
-  shared_.awaiting_room.clear();
+  shared_.blocked.clear();
   shared_.inbox.clear();
   shared_.channels.clear();
   shared_.runs.memory.release();

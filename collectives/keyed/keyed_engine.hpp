@@ -1,8 +1,8 @@
 #pragma once
 
 #include "collectives/engine/planner.hpp"
-#include "collectives/keyed/admission.hpp"
 #include "collectives/keyed/call.hpp"
+#include "collectives/keyed/run_queue.hpp"
 #include "collectives/messages/mailbox.hpp"
 
 #include <deque>
@@ -21,7 +21,7 @@ class keyed_engine {
 
   channel_table& channels() noexcept { return shared_.channels; }
   /// A link to `peer` has opened.
-  void meet(int peer) { shared_.awaiting_room[peer]; }
+  void add_peer(int peer) { shared_.blocked[peer]; }
 
   /// Gives `op` its plan. Throws if it has none, or if its key is in use.
   void prepare(operation& op);
@@ -63,15 +63,15 @@ class keyed_engine {
   void wake(keyed_call& call) noexcept;
   bool advance_calls();
   void advance(keyed_call& call);
-  void admit_calls();
+  void start_queued_calls();
   void finish(keyed_call& call);
   void fail(keyed_call& call, failure why);
 
-  bool serve(int peer, waiting_list<keyed_stream>& awaiting_room, std::size_t budget);
+  bool serve(int peer, waiting_list<keyed_stream>& blocked, std::size_t budget);
   bool take(channel& from, const message_header& head, std::size_t size);
-  void hear_withdrawal(const held_message& message, keyed_call* call);
+  void on_withdrawal(const held_message& message, keyed_call* call);
   void answer_question(channel& from, const message_header& head, const keyed_call* call);
-  void hear_answer(const held_message& message, keyed_call& call);
+  void on_answer(const held_message& message, keyed_call& call);
 
   operation_list& finished_;
   planner planner_;
@@ -85,7 +85,7 @@ class keyed_engine {
   std::uint64_t calls_begun_ = 0;
   /// Those that may be able to take a step, and those that wait only for links to complete their sends.
   waiting_list<keyed_call> ready_, flushing_;
-  admission_queue large_calls_;
+  run_queue large_calls_;
   key_history history_;
 };
 

@@ -19,27 +19,27 @@ void keyed_stream::post(purpose kind, std::span<const std::byte> first, std::spa
   message_header head = header_for(kind);
   head.count = posted_++;
   head.expire_at(given_.call.op->deadline, given_.now);
-  given_.line.post(head, first, second);
-  given_.line.flush();
-  last_message_ = given_.line.sent();
+  given_.channel.post(head, first, second);
+  given_.channel.flush();
+  last_message_ = given_.channel.sent();
 }
 
 // For when the call cannot go on without the peer.
 void keyed_stream::check_peer() {
-  if (given_.line.end() && given_.channels.has_peer_closed(given_.line)) throw peer_closed{given_.line.peer()};
+  if (given_.channel.end() && given_.channels.has_peer_closed(given_.channel)) throw peer_closed{given_.channel.peer()};
 }
 
 bool keyed_stream::wait_for_room() {
   check_peer();
-  if (!is_linked()) given_.awaiting_room.push_back(*this);
+  if (!is_linked()) given_.blocked.push_back(*this);
   return false;
 }
 
 bool keyed_stream::try_send(std::uint64_t /*run*/, signature call, std::span<const std::byte> payload, lending /*mode*/,
                             memory /*kind*/) {
-  channel& line = given_.line;
+  channel& to_peer = given_.channel;
   awaits_sending_ = true;
-  if (!line.has_room()) return wait_for_room();
+  if (!to_peer.has_room()) return wait_for_room();
   if (run_.has_offered) {
     if (run_.sent >= run_.may_send) return false;
     ++run_.sent;
@@ -49,14 +49,14 @@ bool keyed_stream::try_send(std::uint64_t /*run*/, signature call, std::span<con
     if (given_.call.meeting != nullptr) call = given_.call.op->call;
     const std::span<const std::byte> signed_as = std::as_bytes(std::span(&call, 1));
     const std::size_t size = signed_as.size() + payload.size();
-    const bool is_small = given_.call.is_small && size <= std::max(line.longest_message(), least_longest_message);
-    if (is_small && line.credit().sending() == credit_account::state::awaited) return wait_for_room();
-    if (!is_small || line.credit().sending() == credit_account::state::withheld) {
+    const bool is_small = given_.call.is_small && size <= std::max(to_peer.longest_message(), least_longest_message);
+    if (is_small && to_peer.credit().sending() == credit_account::state::awaited) return wait_for_room();
+    if (!is_small || to_peer.credit().sending() == credit_account::state::withheld) {
       post(purpose::offer, signed_as);
       run_.has_offered = true;
       return false;
     }
-    line.credit().spend(size);
+    to_peer.credit().spend(size);
     post(purpose::eager, signed_as, payload);
   }
   awaits_sending_ = false;
@@ -68,7 +68,7 @@ void keyed_stream::allow(const message_header& head) noexcept {
 }
 
 bool keyed_stream::is_flushed() {
-  awaits_sending_ = given_.line.completed() < last_message_;
+  awaits_sending_ = given_.channel.completed() < last_message_;
   if (awaits_sending_) check_peer();
   return !awaits_sending_;
 }
@@ -78,11 +78,11 @@ signature keyed_stream::checked(signature theirs) const {
   const call_context& call = given_.call;
   if (call.meeting == nullptr) return theirs;
   if (theirs == call.op->call) return call.meeting->call;
-  throw disagreement{-1, describe(call.op->call, key()), given_.line.peer(), describe(theirs, key())};
+  throw disagreement{-1, describe(call.op->call, key()), given_.channel.peer(), describe(theirs, key())};
 }
 
 const envelope* keyed_stream::peek(std::uint64_t /*run*/) {
-  const int peer = given_.line.peer();
+  const int peer = given_.channel.peer();
   while (const held_message* const next = given_.inbox.first(key(), peer)) {
     // What came before it has expired, so this call can only wait for its deadline.
     if (next->head.count != popped_) break;
@@ -108,14 +108,14 @@ const envelope* keyed_stream::peek(std::uint64_t /*run*/) {
 }
 
 void keyed_stream::pop() noexcept {
-  given_.inbox.pop(key(), given_.line.peer());
+  given_.inbox.pop(key(), given_.channel.peer());
   ++popped_;
 }
 
 void keyed_stream::allow_more() {
   if (!run_.offer || run_.allowed > run_.taken + (given_.window / 2)) return;
   run_.allowed = run_.taken + given_.window;
-  given_.line.post({.subject = key(), .count = run_.allowed, .number = run_.offer->number, .kind = purpose::accept});
+  given_.channel.post({.subject = key(), .count = run_.allowed, .number = run_.offer->number, .kind = purpose::accept});
 }
 
 bool keyed_stream::receive(std::uint64_t run, std::byte* destination) {
@@ -132,10 +132,10 @@ void keyed_stream::release(std::uint64_t /*run*/) {
 
 bool keyed_stream::ask() {
   if (asked_at_ != never) return true;
-  if (!given_.line.has_room()) return false;
+  if (!given_.channel.has_room()) return false;
   message_header head = header_for(purpose::question);
   head.expire_at(given_.now, given_.call.op->started);
-  given_.line.post(head);
+  given_.channel.post(head);
   asked_at_ = given_.now;
   was_asked_after_meeting_ = given_.call.has_met;
   return true;
@@ -157,11 +157,11 @@ void keyed_stream::note_answer(key_state state) noexcept {
 void keyed_stream::withdraw(std::span<const std::byte> diagnosis) {
   const bool has_sent = last_message_ != 0;
   // Without room the peer is not reading, and notices that nothing bounds would pile up.
-  if (!has_sent && !(given_.line.has_room() && (is_destination_ || peers_call_ != 0))) return;
+  if (!has_sent && !(given_.channel.has_room() && (is_destination_ || peers_call_ != 0))) return;
   message_header head = header_for(purpose::withdraw);
   head.count = peers_call_;
   head.element_size = is_destination_ && !has_sent ? 1 : 0;
-  given_.line.post(head, diagnosis);
+  given_.channel.post(head, diagnosis);
 }
 
 }  // namespace rondo::detail

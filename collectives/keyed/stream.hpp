@@ -39,11 +39,11 @@ class keyed_stream final : public run_link, public unlinking_hook {
   struct setup {
     const call_context& call;
     const time_point& now;
-    channel& line;
+    detail::channel& channel;
     channel_table& channels;
     keyed_inbox& inbox;
     /// Where it waits for its channel to have room or credit.
-    waiting_list<keyed_stream>& awaiting_room;
+    waiting_list<keyed_stream>& blocked;
     /// In messages.
     std::uint64_t window;
   };

@@ -53,7 +53,7 @@ bool channel::try_send(const message_header& head, std::span<const std::byte> pa
 }
 
 bool channel::flush() try {
-  if (const std::optional<message_header> news = credit_.take_news()) post(*news);
+  if (const std::optional<message_header> update = credit_.take_update()) post(*update);
   if (completed_ == sent_ || send_error_ || end_) return false;
   link* const to = open_link();
   if (to == nullptr) return false;
@@ -68,7 +68,7 @@ bool channel::flush() try {
   return true;
 }
 
-// Hears the channel's own messages that come first, and returns the envelope behind them, or null.
+// Takes the channel's own messages that come first, and returns the envelope behind them, or null.
 const envelope* channel::peek() {
   link* const from = blaming(peer_, [&] { return open_link(); });
   for (;;) {
@@ -79,7 +79,7 @@ const envelope* channel::peek() {
     if (head.kind != purpose::credit && head.kind != purpose::closing) return next;
     if (borrow() == nullptr) return nullptr;
     release();
-    if (head.kind == purpose::credit) credit_.hear(head);
+    if (head.kind == purpose::credit) credit_.on_update(head);
     is_peer_closing_ |= head.kind == purpose::closing;
     ++shared_.traffic;
   }

@@ -43,7 +43,7 @@ class credit_account {
     return is_peer_full_ ? state::withheld : state::awaited;
   }
   void spend(std::size_t payload) noexcept { spent_ += weight_of(payload); }
-  void hear(const message_header& credit) noexcept {
+  void on_update(const message_header& credit) noexcept {
     spent_ -= std::min<std::uint64_t>(spent_, credit.count);
     is_peer_full_ = credit.number != 0;
   }
@@ -59,7 +59,7 @@ class credit_account {
   }
 
   /// What the peer must be told, if anything. Otherwise less than three quarters of its window are in use.
-  std::optional<message_header> take_news() noexcept {
+  std::optional<message_header> take_update() noexcept {
     const bool is_full = withheld_ > settings_.credit_window / 2;
     if (owed_ <= settings_.credit_window / 4 && is_full == was_full_) return std::nullopt;
     was_full_ = is_full;

@@ -31,10 +31,10 @@ void mailbox::submit(operation& op) {
 // A receive should not match what has been withdrawn, nor keep finding one sender's messages while others' are unread.
 void mailbox::catch_up_for(const operation& receive) {
   const auto catch_up = [&](correspondent& peer, bool needs_turn) {
-    const bool is_stale = peer.line.is_stale(shared_.now);
+    const bool is_stale = peer.channel.is_stale(shared_.now);
     if (is_stale || needs_turn) read(peer, is_stale ? sweep_budget : 1);
     // Gives back the credit for what earlier receives have taken.
-    peer.line.flush();
+    peer.channel.flush();
   };
   if (receive.peer() == any_source) {
     for (auto& [rank, peer] : peers_) catch_up(peer, !shared_.unmatched.has_message_from(rank));
@@ -55,16 +55,17 @@ void mailbox::enter(operation& op) {
 }
 
 // Copies finish in order.
-bool mailbox::land() {
+bool mailbox::finish_device_copies() {
   const std::size_t before = size();
-  while (!shared_.landing.empty() && shared_.landing.front().awaited.is_ready())
-    shared_.finish(shared_.landing.front());
+  while (!shared_.awaiting_device.empty() && shared_.awaiting_device.front().awaited.is_ready())
+    shared_.finish(shared_.awaiting_device.front());
   return size() != before;
 }
 
 bool mailbox::poll(time_point now) {
   shared_.now = now;
-  if ((!shared_.staging.held().empty() && shared_.staging.let_in([&](operation& op) { enter(op); })) || land())
+  if ((!shared_.staging.held().empty() && shared_.staging.let_in([&](operation& op) { enter(op); })) ||
+      finish_device_copies())
     return true;
   // It stops at the first peer with work, and begins after it next time.
   auto next = peers_.lower_bound(next_peer_);
@@ -72,7 +73,7 @@ bool mailbox::poll(time_point now) {
     if (next == peers_.end()) next = peers_.begin();
     correspondent& peer = next->second;
     const bool awaits_message = !posted_for_any_.empty() || !peer.posted.empty() || peer.receiver.has_transfers() ||
-                                peer.sender.needs_answer() || peer.line.has_send_error();
+                                peer.sender.needs_answer() || peer.channel.has_send_error();
     if (serve(peer, awaits_message ? 1 : 0)) {
       next_peer_ = next->first + 1;
       return true;
@@ -90,8 +91,8 @@ time_point mailbox::sweep(time_point now) {
     serve(peer, sweep_budget);
     next = std::min(next, peer.receiver.drop_expired());
     if (now >= cancel_at_) cancel_endless_receives(peer.receiver.filling());
-    has_more |= peer.line.may_have_more();
-    are_all_closing &= peer.line.is_peer_closing() || peer.line.end();
+    has_more |= peer.channel.may_have_more();
+    are_all_closing &= peer.channel.is_peer_closing() || peer.channel.end();
   }
   if (is_closing_ && shared_.staging.held().empty()) {
     while (!posted_for_self_.empty()) cancel_for_close(posted_for_self_.front());
@@ -103,21 +104,21 @@ time_point mailbox::sweep(time_point now) {
 }
 
 bool mailbox::read(correspondent& peer, std::size_t budget) {
-  const bool had_ended = peer.line.end().has_value();
-  const bool moved = peer.line.read(shared_.now, budget, [&](const message_header& head, std::size_t size) {
+  const bool had_ended = peer.channel.end().has_value();
+  const bool moved = peer.channel.read(shared_.now, budget, [&](const message_header& head, std::size_t size) {
     const bool is_answer = head.kind == purpose::accept || head.kind == purpose::accept_on_device ||
                            head.kind == purpose::discard || head.kind == purpose::refuse;
     if (!is_answer) return peer.receiver.take(head, size);
-    if (peer.line.borrow() == nullptr) return false;
-    peer.line.release();
+    if (peer.channel.borrow() == nullptr) return false;
+    peer.channel.release();
     if (head.kind != purpose::refuse || !head.has_code(errc::rank_left)) {
-      peer.sender.hear(head);
+      peer.sender.on_answer(head);
     } else if (operation* const send = peer.sender.find(head.number)) {
       fail_for_closed_peer(*send);
     }
     return true;
   });
-  if (!had_ended && peer.line.end()) shared_.unmatched.drop_offers_from(peer.line.peer());
+  if (!had_ended && peer.channel.end()) shared_.unmatched.drop_offers_from(peer.channel.peer());
   return moved;
 }
 
@@ -130,39 +131,39 @@ bool mailbox::serve(correspondent& peer, std::size_t budget) {
     moved = true;
   }
   if (is_closing_) moved |= review_closing(peer);
-  return (peer.line.end() && review_end(peer)) || moved;
+  return (peer.channel.end() && review_end(peer)) || moved;
 }
 
 bool mailbox::review_closing(correspondent& peer) {
   const std::size_t before = size();
-  if (peer.sender.has_announced_all() && shared_.staging.held().empty()) peer.line.say_closing();
-  if (peer.line.is_peer_closing() && shared_.staging.held().empty()) peer.receiver.refuse_unmatched();
-  while (peer.line.is_peer_closing() && !peer.posted.empty()) cancel_for_close(peer.posted.front());
-  return peer.line.flush() || size() != before;
+  if (peer.sender.has_announced_all() && shared_.staging.held().empty()) peer.channel.say_closing();
+  if (peer.channel.is_peer_closing() && shared_.staging.held().empty()) peer.receiver.refuse_unmatched();
+  while (peer.channel.is_peer_closing() && !peer.posted.empty()) cancel_for_close(peer.posted.front());
+  return peer.channel.flush() || size() != before;
 }
 
 // A peer that has closed fails the job, unless all that still need it may fail alone.
 bool mailbox::review_end(correspondent& peer) {
-  if (peer.line.is_peer_closing() && peer.sender.drop_small_sends()) return true;
+  if (peer.channel.is_peer_closing() && peer.sender.drop_small_sends()) return true;
   std::vector<operation*> stranded;
   for (operation_list* const list : peer.lists()) {
     for (operation& op : *list) {
       const bool may_be_dropped = op.fails_alone || (list == &peer.posted && (is_closing_ || op.waits_for_ever()));
-      if (!may_be_dropped) throw link_fault{peer.line.peer(), peer.line.end().value_or(failure())};
+      if (!may_be_dropped) throw link_fault{peer.channel.peer(), peer.channel.end().value_or(failure())};
       stranded.push_back(&op);
     }
   }
-  if ((stranded.empty() && posted_for_any_.empty()) || !shared_.channels.has_peer_closed(peer.line)) return false;
+  if ((stranded.empty() && posted_for_any_.empty()) || !shared_.channels.has_peer_closed(peer.channel)) return false;
   for (operation* const op : stranded) {
     const bool is_cancelled = is_closing_ && op->list == &peer.posted;
-    give_up(*op, is_cancelled ? cancelled_by_close(*op) : verdicts_.closed_on(*op, peer.line.peer()));
+    give_up(*op, is_cancelled ? cancelled_by_close(*op) : verdicts_.closed_on(*op, peer.channel.peer()));
   }
   return !stranded.empty();
 }
 
 bool mailbox::give_up(operation& op, failure why) {
   const bool is_send = op.type == operation_type::send;
-  if ((is_send && !op.fails_alone) || op.list == &shared_.landing) return false;
+  if ((is_send && !op.fails_alone) || op.list == &shared_.awaiting_device) return false;
   const auto peer = peers_.find(op.peer());
   if (op.list == &shared_.staging.held()) {
     op.awaited = {};
@@ -205,20 +206,20 @@ void mailbox::begin_closing(time_point cancel_at) {
   for (auto& [rank, peer] : peers_) cancel_endless_receives(peer.posted);
   // Any rank could still send what these wait for, so each must say that it is closing.
   for (int rank = 0; !posted_for_any_.empty() && rank < shared_.counts.ranks(); ++rank) {
-    if (rank != shared_.rank) meet(rank);
+    if (rank != shared_.rank) add_peer(rank);
   }
 }
 
 bool mailbox::is_flushed() const noexcept {
   return std::ranges::all_of(peers_, [](const auto& entry) {
     const correspondent& peer = entry.second;
-    return peer.line.is_flushed() && (peer.line.end() || !peer.receiver.has_transfers());
+    return peer.channel.is_flushed() && (peer.channel.end() || !peer.receiver.has_transfers());
   });
 }
 
 void mailbox::take_all(operation_list& taken) {
   for (operation_list* const list :
-       {&shared_.staging.held(), &shared_.landing, &posted_for_any_, &posted_for_self_, &self_.offered()})
+       {&shared_.staging.held(), &shared_.awaiting_device, &posted_for_any_, &posted_for_self_, &self_.offered()})
     taken.splice(taken.end(), *list);
   for (auto& [rank, peer] : peers_) {
     for (operation_list* const list : peer.lists()) taken.splice(taken.end(), *list);

@@ -8,7 +8,8 @@
 namespace rondo::detail {
 
 /// Tagged sends and receives, on a lane of their own. It decides which peers to attend to, and what becomes of a call
-/// that is given up, or whose peer has closed. Calls throw what fails the job: a `link_fault`, a `disagreement` or a `reported_failure`.
+/// that is given up, or whose peer has closed. Calls throw what fails the job: a `link_fault`, a `disagreement` or a
+/// `reported_failure`.
 class mailbox {
  public:
   struct setup {
@@ -29,7 +30,7 @@ class mailbox {
 
   channel_table& channels() noexcept { return shared_.channels; }
   /// A link to `peer` has opened.
-  void meet(int peer) { with(peer); }
+  void add_peer(int peer) { with(peer); }
 
   void submit(operation& op);
   /// Does a bounded amount of work for its operations, and says whether anything happened.
@@ -57,9 +58,9 @@ class mailbox {
  private:
   struct correspondent {
     correspondent(int peer, transfer_state& shared)
-        : line(shared.channels.to(peer)), sender(line, shared), receiver(line, shared) {}
+        : channel(shared.channels.to(peer)), sender(channel, shared), receiver(channel, shared) {}
 
-    channel& line;
+    detail::channel& channel;
     message_sender sender;
     message_receiver receiver;
     /// The unmatched receives that name this peer.
@@ -74,7 +75,7 @@ class mailbox {
   correspondent& with(int peer) { return peers_.try_emplace(peer, peer, shared_).first->second; }
   void catch_up_for(const operation& receive);
   void enter(operation& op);
-  bool land();
+  bool finish_device_copies();
   bool read(correspondent& peer, std::size_t budget);
   bool serve(correspondent& peer, std::size_t budget);
   bool review_end(correspondent& peer);

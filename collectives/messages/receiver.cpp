@@ -52,7 +52,7 @@ bool message_receiver::take(const message_header& head, std::size_t size) {
   if (from_.borrow() == nullptr) return false;
   from_.release();
   if (head.kind == purpose::withdraw) {
-    hear_withdrawal(head);
+    on_withdrawal(head);
   } else {
     if (head.kind != purpose::offer || !is_plausible(head)) raise_stray(from_);
     deliver({from_.peer(), head, shared_.now});
@@ -146,7 +146,7 @@ bool message_receiver::take_data(const message_header& head, std::size_t size) {
   return true;
 }
 
-void message_receiver::hear_withdrawal(const message_header& head) {
+void message_receiver::on_withdrawal(const message_header& head) {
   shared_.unmatched.drop(from_.peer(), head.number);
   const auto transfer = transfers_.extract(head.number);
   if (!transfer || transfer.mapped() == nullptr) return;
@@ -167,9 +167,9 @@ time_point message_receiver::drop_expired() {
 }
 
 failure message_receiver::incomplete(const operation& receive, bool was_late) const {
-  failure why = make_failure(was_late ? errc::timed_out : errc::cancelled, "{} is incomplete: {}",
-                             describe_message(receive),
-                             was_late ? "the send's deadline passed" : "the send was cancelled");
+  failure why =
+      make_failure(was_late ? errc::timed_out : errc::cancelled, "{} is incomplete: {}", describe_message(receive),
+                   was_late ? "the send's deadline passed" : "the send was cancelled");
   why.culprits.push_back({from_.peer(), shared_.counts.host_of(from_.peer())});
   return why;
 }

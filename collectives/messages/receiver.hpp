@@ -34,7 +34,7 @@ class message_receiver {
  private:
   bool take_eager(const message_header& head, std::size_t size);
   bool take_data(const message_header& head, std::size_t size);
-  void hear_withdrawal(const message_header& head);
+  void on_withdrawal(const message_header& head);
   void refuse(std::uint64_t offer, error_code why);
   failure incomplete(const operation& receive, bool was_late) const;
   std::byte* sink();

@@ -8,9 +8,7 @@ namespace rondo::detail {
 class self_delivery {
  public:
   explicit self_delivery(transfer_state& shared)
-      : shared_(shared),
-        credit_(shared.settings, backlog_, 0),
-        by_number_(&shared.channels.memory()) {}
+      : shared_(shared), credit_(shared.settings, backlog_, 0), by_number_(&shared.channels.memory()) {}
 
   void add(operation& send);
   /// `receive` has matched `message`.

@@ -76,7 +76,7 @@ void message_sender::await_completion(operation& send) {
   move_to(flushing_, send);
 }
 
-void message_sender::hear(const message_header& head) {
+void message_sender::on_answer(const message_header& head) {
   // It may have given up meanwhile, or sent everything.
   operation* const send = find(head.number);
   if (head.kind == purpose::discard) {
@@ -90,7 +90,7 @@ void message_sender::hear(const message_header& head) {
     const errc code = head.has_code(errc::mismatch) ? errc::mismatch : errc::limit_reached;
     return shared_.fail(*send, make_failure(code, "{} was refused: {}", describe_message(*send),
                                             code == errc::mismatch ? "the receive is for another type"
-                                                            : "it is larger than the receive allows"));
+                                                                   : "it is larger than the receive allows"));
   }
   const bool on_devices = head.kind == purpose::accept_on_device && send->where == memory::device;
   const std::size_t usual = to_.longest_message();

@@ -16,7 +16,7 @@ class message_sender {
   /// Sends one message, and finishes what is complete. True if anything happened.
   bool push();
   /// For the peer's answer to an offer.
-  void hear(const message_header& head);
+  void on_answer(const message_header& head);
   /// For a send that may fail alone.
   void give_up(operation& send, failure why);
   /// For a peer that has closed. A small send succeeds, as it would have a moment sooner. False if there was none.

@@ -25,7 +25,7 @@ struct transfer_state {
   matcher unmatched{channels.memory()};
   device_staging staging{links};
   /// Those that have ended, but whose buffers the device is still using.
-  operation_list landing;
+  operation_list awaiting_device;
   std::size_t outstanding = 0;
   time_point now;
   /// Where data goes that its receive has given up.
@@ -34,7 +34,7 @@ struct transfer_state {
   void finish(operation& op) {
     if (std::byte* const target = std::exchange(op.device_output, nullptr); target != nullptr && !op.outcome)
       op.awaited = links.device()->copy(target, op.host_copy);
-    if (op.awaited.is_pending()) return move_to(landing, op);
+    if (op.awaited.is_pending()) return move_to(awaiting_device, op);
     move_to(finished, op);
     --outstanding;
   }

@@ -33,7 +33,7 @@ class interpreter {
     op_.size_rule = size_rule::exact;
     op_.takes_any_tag = false;
     take_arguments();
-    if (op_.fails_alone) check_lone_call();
+    if (op_.fails_alone) check_key_and_fail_alone();
   }
 
  private:
@@ -65,7 +65,7 @@ class interpreter {
     }
   }
 
-  void check_lone_call() const {
+  void check_key_and_fail_alone() const {
     const bool is_collective = op_.type == operation_type::collective;
     const char* const option = op_.key ? "a key" : "fail_alone";
     require(!call_.is_grouped, "a group cannot have {}", option);

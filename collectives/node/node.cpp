@@ -31,7 +31,7 @@ node::node(node_setup setup)
       keyed_({rank_, routes_, counts_, planner_.limits(), message_settings_, verdicts_, finished_}, planner_),
       control_(rank_, counts_.ranks(), links_, verdicts_),
       watchdog_(engine_, control_, verdicts_, setup.log, setup.timeout, setup.unreachable_timeout,
-                [this](operation& op, time_point now) { return review_lone(op, now); }),
+                [this](operation& op, time_point now) { return review_failing_alone(op, now); }),
       mender_(
           {rank_, outage_limits(setup.unreachable_timeout, setup.job.network),
            setup.replay_window.value_or(replay_window_for(planner_.limits())), [this] { alarm_ = time_point::min(); }},
@@ -76,8 +76,8 @@ void node::install(link_id id, std::unique_ptr<link> opened, std::string reason,
   if (!is_new) return;
   if (carries_data(id.lane)) counts_.note_link(id, *opened, std::move(reason));
   links_.install(id, std::move(opened));
-  if (id.lane == lane::point_to_point) mailbox_.meet(id.peer);
-  if (id.lane == lane::keyed) keyed_.meet(id.peer);
+  if (id.lane == lane::point_to_point) mailbox_.add_peer(id.peer);
+  if (id.lane == lane::keyed) keyed_.add_peer(id.peer);
   if (id.lane == lane::point_to_point || id.lane == lane::keyed) alarm_ = time_point::min();
   if (id.lane != lane::control) return;
   control_.add_neighbour(id.peer, is_bridge);
@@ -217,7 +217,7 @@ bool node::poll(time_point now) {
 
 void node::note_traffic(time_point now) noexcept {
   if (is_over()) return;
-  if (unasked_traffic() != traffic_at_sweep_) {
+  if (channel_traffic() != traffic_at_sweep_) {
     is_listening_ = false;
     alarm_ = std::min(alarm_, now + sweep_interval);
   }
@@ -245,12 +245,12 @@ time_point node::sweep(time_point now) {
     if (channels->has_lost_links()) next = now;
     for (link_fault& fault : channels->take_lost_links()) watchdog_.note_lost_link(std::move(fault));
   }
-  const bool is_quiet = std::exchange(traffic_at_sweep_, unasked_traffic()) == unasked_traffic();
+  const bool is_quiet = std::exchange(traffic_at_sweep_, channel_traffic()) == channel_traffic();
   is_listening_ = is_quiet && !(mailbox_.channels().empty() && keyed_.channels().empty());
   return is_quiet ? next : std::min(next, now + sweep_interval);
 }
 
-time_point node::review_lone(operation& op, time_point now) {
+time_point node::review_failing_alone(operation& op, time_point now) {
   if (op.key) return keyed_.review(op, now);
   if (now < op.deadline) return op.deadline;
   mailbox_.time_out(op, now);

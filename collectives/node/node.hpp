@@ -112,10 +112,10 @@ class node {
   void start(operation& op);
   std::size_t outstanding() const noexcept { return engine_.operations().size() + mailbox_.size() + keyed_.size(); }
   void change_chunks();
-  time_point review_lone(operation& op, time_point now);
+  time_point review_failing_alone(operation& op, time_point now);
   time_point sweep(time_point now);
   void note_traffic(time_point now) noexcept;
-  std::uint64_t unasked_traffic() noexcept { return mailbox_.channels().traffic() + keyed_.channels().traffic(); }
+  std::uint64_t channel_traffic() noexcept { return mailbox_.channels().traffic() + keyed_.channels().traffic(); }
   void continue_closing(time_point now);
   void fail(failure diagnosis);
   void end(phase last);

@@ -2,7 +2,7 @@
 
 #include "collectives/session/coroutine_operation.hpp"
 #include "collectives/session/formation.hpp"
-#include "net/bootstrap/guest_list.hpp"
+#include "net/bootstrap/applicant_list.hpp"
 #include "net/bootstrap/rendezvous.hpp"
 #include "runtime/settings/validate.hpp"
 
@@ -64,7 +64,7 @@ asio::awaitable<communicator> finish_growth(std::shared_ptr<session> parent, std
                                             std::unique_ptr<first_exchange> first, time_point deadline) {
   const open_line line(resources->board);
   co_await first->gathered;
-  const guest_list guests(*resources->board->lobby());
+  const applicant_list guests(*resources->board->lobby());
   const roster& old = *parent->job();
   welcome news{.job = {.group = first->nonce(), .members = old.members, .network = old.network},
                .new_ranks = std::vector<std::int32_t>(old.size()),

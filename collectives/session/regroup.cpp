@@ -4,7 +4,7 @@
 #include "collectives/recovery/council.hpp"
 #include "collectives/session/coroutine_operation.hpp"
 #include "collectives/session/formation.hpp"
-#include "net/bootstrap/guest_list.hpp"
+#include "net/bootstrap/applicant_list.hpp"
 #include "net/bootstrap/rendezvous.hpp"
 
 #include <fmt/format.h>
@@ -27,7 +27,7 @@ class handover {
   ~handover() { old->abort("left its communicator in async_admit"); }
 
   std::shared_ptr<session> old;
-  std::optional<guest_list> guests;
+  std::optional<applicant_list> guests;
 };
 
 // After a silence, the absent have had their time already.

@@ -297,8 +297,8 @@ bool session::arm(lanes which) {
   // With a link under suspicion, the node moves no data until it has its verdict.
   if (which == lanes::data && !node_.moves_data()) return true;
   for (const link_id id : node_.links().open_links()) {
-    const bool is_meant = which == lanes::unasked ? id.lane == lane::point_to_point || id.lane == lane::keyed
-                                                  : (id.lane == lane::control) == control;
+    const bool is_meant = which == lanes::messages_and_keys ? id.lane == lane::point_to_point || id.lane == lane::keyed
+                                                            : (id.lane == lane::control) == control;
     if (is_meant && !node_.has_ended(id) && !watch(node_.links().find(id)->prepare_sleep())) return false;
   }
   return which != lanes::data || !node_.device() || watch(node_.device()->prepare_sleep());
@@ -312,7 +312,8 @@ void session::wake(poller::event cause) {
     if (cause == poller::event::data) node_.stop_listening(now);
     if (cause != poller::event::control) return take_turn(now);
     node_.attend(now);
-    if (!arm(lanes::control) || (node_.is_listening() && !arm(lanes::unasked))) poller_->set_alarm(time_point::min());
+    if (!arm(lanes::control) || (node_.is_listening() && !arm(lanes::messages_and_keys)))
+      poller_->set_alarm(time_point::min());
     // Looking after a data link may have read what the engine is waiting for.
     is_asleep_ = false;
   });

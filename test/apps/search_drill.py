@@ -31,8 +31,10 @@ def right_answer(term, shards):
 class Drill:
     def __init__(self):
         self.servers = []
+        self.clients = 0
         self.answers = 0
         self.failures = []
+        self.peak_memory = 0
         self.shards = {}  # By client: those of its latest answer.
 
     async def start(self, *flags, **variables):
@@ -44,6 +46,7 @@ class Drill:
         return server
 
     async def client(self, number, port):
+        self.clients += 1
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
         for turn in range(number, sys.maxsize):
             term = turn % 101
@@ -61,11 +64,12 @@ class Drill:
 
     async def until(self, condition):
         while not condition():
+            self.peak_memory = max(self.peak_memory, self.memory())
             await asyncio.sleep(0.02)
 
     async def serve(self, answers, shards):
         """Waits until every client gets its answers from `shards`, and then for so many more."""
-        await self.until(lambda: list(self.shards.values()) == [tuple(shards)] * CLIENTS)
+        await self.until(lambda: list(self.shards.values()) == [tuple(shards)] * self.clients)
         goal = self.answers + answers
         await self.until(lambda: self.answers >= goal)
 
@@ -84,6 +88,7 @@ class Drill:
 
         newcomer = await self.start("--join", "--port=8090", RONDO_ROOT=greetings[1][-1])
         shards.append((await newcomer.stdout.readline()).decode().split()[1])
+        clients.append(group.create_task(self.client(CLIENTS, 8090)))
         await self.serve(3000, shards)
         assert not self.failures, f"the join failed requests: {self.failures[0]}"
         warm = self.memory()
@@ -95,10 +100,16 @@ class Drill:
 
         self.servers[3].send_signal(signal.SIGSTOP)
         del shards[2]
-        await self.serve(15000, shards)
+        await self.serve(10000, shards)
         assert re.search(r"rank 2 \(\S+\) is not answering", self.failures[0]), self.failures[0]
-        growth = self.memory() - warm
-        print(f"{self.answers} right answers; the memory of two servers grew by {growth} KiB from {warm}")
+
+        # What it had yet to send must not reach the others' new communicator.
+        self.servers[3].send_signal(signal.SIGCONT)
+        self.failures.clear()
+        await self.serve(5000, shards)
+        assert not self.failures, f"the thaw failed requests: {self.failures[0]}"
+        growth = self.peak_memory - warm
+        print(f"{self.answers} right answers; the memory of two servers grew by at most {growth} KiB from {warm}")
         assert growth < 2048
         for client in clients:
             client.cancel()

@@ -180,6 +180,21 @@ BOOST_AUTO_TEST_CASE(a_close_cancels_receives_that_have_no_deadline_or_whose_sou
   }
 }
 
+BOOST_AUTO_TEST_CASE(ranks_that_close_do_not_wait_for_each_other_to_receive) {
+  for (const bool fail_alone : {true, false}) {
+    for (const int size : {1, 3}) {
+      on_one_context(size, test_options(), [&](communicator& comm) -> asio::awaitable<void> {
+        const std::vector<int> data(10'000);
+        future<void> sent =
+            comm.async_send(data, (comm.rank() + 1) % size, {.deadline = no_deadline, .fail_alone = fail_alone});
+        const failure closing = co_await failure_of(comm.async_close());
+        const failure why = co_await failure_of(std::move(sent));
+        BOOST_TEST((why.code == errc::rank_left && !closing.code == fail_alone), why.message);
+      });
+    }
+  }
+}
+
 BOOST_AUTO_TEST_CASE(a_rank_that_closes_does_not_disturb_a_receive_from_any_source) {
   on_one_context(3, test_options(), [](communicator& comm) -> asio::awaitable<void> {
     if (comm.rank() == 2) co_await pause_for(200ms);

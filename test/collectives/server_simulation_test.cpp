@@ -64,12 +64,12 @@ class server_job {
 
 class keyed_request {
  public:
-  enum class fate : std::uint8_t { well, absent, late, cancelled, mismatched };
+  enum class fate : std::uint8_t { well, absent, late, cancelled, mismatched, refused };
 
   keyed_request(server_job& world, std::uint64_t key, bool may_go_wrong)
       : world_(world),
         key_(key),
-        fate_(may_go_wrong && world.size > 1 && world.random.one_in(2) ? static_cast<fate>(1 + world.random.below(4))
+        fate_(may_go_wrong && world.size > 1 && world.random.one_in(2) ? static_cast<fate>(1 + world.random.below(5))
                                                                        : fate::well),
         odd_rank_(world.any_rank()),
         usual_(collective_case::any(world.random, world.size, world.random.one_in(2) ? 3 : 40)),
@@ -119,6 +119,7 @@ class keyed_request {
   void start(int rank) {
     const bool differs = fate_ == fate::mismatched && rank == odd_rank_;
     request what = (differs && key_ % 2 == 0 ? odd_ : usual_).request_of(rank);
+    if (fate_ == fate::refused && rank == odd_rank_) what = request(verb::broadcast, {}, {}, world_.size);
     what.options = {.tag = differs ? 1U : 0U, .key = key_};
     if (fate_ != fate::well) what.options.deadline = world_.job.now() + 3s;
     calls_[rank] = &world_.job.start(rank, what);
@@ -131,7 +132,10 @@ class keyed_request {
     switch (fate_) {
       case fate::well: return false;
       case fate::cancelled:
-        return made.code() == errc::timed_out || (made.code() == errc::cancelled && blames_odd_rank);
+        return made.code() == errc::timed_out ||
+               (made.code() == errc::cancelled &&
+                (blames_odd_rank || made.outcome->message.find("has given up") != std::string::npos));
+      case fate::refused: return made.code() == (rank == odd_rank_ ? errc::invalid_argument : errc::timed_out);
       case fate::mismatched:
         return made.code() == errc::timed_out || (made.code() == errc::mismatch && blames_odd_rank);
       default: return made.code() == errc::timed_out && (rank == odd_rank_ || (blames_odd_rank && blamed.size() == 1));
@@ -184,6 +188,38 @@ BOOST_AUTO_TEST_CASE(no_seed_breaks_a_guarantee_of_keys) {
   const std::uint64_t seeds = for_each_seed([&](std::uint64_t seed) { failures += serve_keys(seed); });
   fmt::print("{} seeds: {} keyed calls failed alone\n", seeds, failures);
   BOOST_TEST((failures > 0 || seeds < 100));
+}
+
+// A frozen rank withdraws nothing, and goes on sending when it thaws, though its first messages have expired.
+BOOST_AUTO_TEST_CASE(no_seed_gives_a_late_caller_the_wrong_part_of_an_expired_call) {
+  for_each_seed([&](std::uint64_t seed) {
+    server_job world(seed);
+    collective_case chosen = collective_case::any(world.random, world.size, 40);
+    const int late = world.any_rank();
+    const int frozen = world.any_rank();
+    std::vector<call*> calls(world.size);
+    const auto start = [&](int rank) {
+      request what = chosen.request_of(rank);
+      what.options = {.deadline = world.job.now() + 1s, .key = 1};
+      calls[rank] = &world.job.start(rank, what);
+    };
+    for (int rank = 0; rank < world.size; ++rank) {
+      if (rank != late) start(rank);
+    }
+    for (auto turns = world.random.below(20 * world.size); turns > 0; --turns) world.job.step();
+    world.job.freeze(frozen, frozen != late);
+    world.job.run_for(2s);
+    start(late);
+    world.job.freeze(frozen, false);
+    world.job.run();
+    for (int rank = 0; rank < world.size; ++rank) {
+      insist(calls[rank]->succeeded()
+                 ? chosen.fault_of(rank).empty()
+                 : calls[rank]->code() == errc::timed_out || calls[rank]->code() == errc::cancelled,
+             server_job::reason_of(*calls[rank]));
+    }
+    world.close();
+  });
 }
 
 // Every element of a message is its number.
@@ -327,6 +363,74 @@ BOOST_AUTO_TEST_CASE(a_large_job_names_the_missing_rank_without_asking_all) {
     BOOST_TEST((each->outcome->culprits == std::vector<culprit>{{missing, "host37"}}), each->outcome->message);
   }
   BOOST_TEST(std::ranges::count(job.node(0).links().open_links(), lane::keyed, &link_id::lane) < size / 2);
+}
+
+struct two_ranks {
+  call& send(int rank, int peer, std::span<int> data, const call_options& how = {}) {
+    request what(verb::send, data, {}, peer);
+    what.options = how;
+    return job.start(rank, what);
+  }
+
+  /// Rank 0's receive of a message that rank 1 offers just before it freezes.
+  call& receive_from_frozen_rank(const call_options& sent_with) {
+    send(1, 0, large, sent_with);
+    job.run_for(100ms);
+    job.freeze(1);
+    request what(verb::recv_message, {}, match());
+    what.options.deadline = no_deadline;
+    what.arrival = &arrival;
+    return job.start(0, what);
+  }
+
+  std::vector<int> large = std::vector<int>(10'000);
+  message arrival;
+  dice random{1};
+  simulated_job job{random, topology(std::vector<std::uint64_t>(2)), {}, false, false, {.backlog_messages = 1}};
+};
+
+BOOST_FIXTURE_TEST_CASE(a_message_that_expires_on_its_way_lets_go_of_its_receive, two_ranks) {
+  const call& receive = receive_from_frozen_rank({.deadline = job.now() + 1s, .fail_alone = true});
+  job.run();
+  BOOST_TEST((receive.code() == errc::timed_out && !job.node(0).fault()));
+  BOOST_TEST(receive.outcome->message.ends_with("the send's deadline passed"), receive.outcome->message);
+}
+
+BOOST_FIXTURE_TEST_CASE(a_close_does_not_wait_for_ever_for_a_frozen_sender, two_ranks) {
+  const call& receive = receive_from_frozen_rank({});
+  job.start(0, request(verb::close));
+  job.run();
+  BOOST_TEST((receive.code() == errc::cancelled));
+}
+
+BOOST_FIXTURE_TEST_CASE(a_full_backlog_does_not_make_a_rank_wait_for_itself, two_ranks) {
+  send(1, 0, {});
+  job.run_for(100ms);
+  BOOST_TEST(send(0, 0, {}).succeeded());
+}
+
+BOOST_FIXTURE_TEST_CASE(a_small_send_to_a_rank_that_has_closed_succeeds, two_ranks) {
+  send(0, 1, {});
+  job.run_for(100ms);
+  job.start(1, request(verb::close));
+  job.run_for(2 * simulated_job::timeout);
+  BOOST_TEST(job.node(0).has_ended({1, lane::point_to_point}));
+  const call& plain = send(0, 1, {});
+  const call& alone = send(0, 1, {}, {.fail_alone = true});
+  job.run();
+  BOOST_TEST((plain.succeeded() && alone.code() == errc::rank_left));
+}
+
+BOOST_FIXTURE_TEST_CASE(a_rank_that_was_frozen_does_not_call_its_peer_frozen, two_ranks) {
+  request what(verb::barrier);
+  what.options = {.deadline = job.now() + 100ms, .key = 1};
+  const call& made = job.start(0, what);
+  job.run_for(10ms);
+  job.freeze(0);
+  job.run_for(1s);
+  job.freeze(0, false);
+  job.run();
+  BOOST_TEST(made.outcome->message.ends_with("nothing has come from rank 1 (host1)"), made.outcome->message);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

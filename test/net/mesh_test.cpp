@@ -56,6 +56,10 @@ BOOST_AUTO_TEST_CASE(a_new_carrier_is_handed_over_only_once_the_peer_has_spoken_
     while (!callee->carrier) co_await pause_for(1ms);
     co_await pause_for(50ms);
     BOOST_TEST(!caller->carrier);
+    // Hanging up is not speaking, so the caller dials again.
+    callee->carrier.reset();
+    while (!callee->carrier && !caller->carrier) co_await pause_for(1ms);
+    BOOST_REQUIRE(!caller->carrier);
     callee->carrier->try_send({}, {}, lending::forbidden);
     while (!caller->carrier) co_await pause_for(1ms);
 

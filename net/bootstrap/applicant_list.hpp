@@ -9,12 +9,12 @@ namespace rondo::detail {
 
 /// The applicants that have been taken out of a lobby. They are hung up on in the end, so that any who were not
 /// admitted apply again.
-class guest_list {
+class applicant_list {
  public:
-  explicit guest_list(lobby& from) : guests_(from.take_all()) {}
-  guest_list(const guest_list&) = delete;
-  guest_list& operator=(const guest_list&) = delete;
-  ~guest_list() {
+  explicit applicant_list(lobby& from) : guests_(from.take_all()) {}
+  applicant_list(const applicant_list&) = delete;
+  applicant_list& operator=(const applicant_list&) = delete;
+  ~applicant_list() {
     for (const auto& each : guests_) each->connection.close();
   }
 

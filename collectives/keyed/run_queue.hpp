@@ -12,10 +12,9 @@ namespace rondo::detail {
 ///
 /// A few run in the order in which they came. That order differs between ranks, which could then wait for each other,
 /// so the key with the least hash runs too. All ranks agree on which that is.
-class admission_queue {
+class run_queue {
  public:
-  admission_queue(std::size_t most, std::pmr::memory_resource& memory)
-      : most_(most), by_hash_(&memory), waiting_(&memory) {}
+  run_queue(std::size_t most, std::pmr::memory_resource& memory) : most_(most), by_hash_(&memory), waiting_(&memory) {}
 
   void add(std::uint64_t key) {
     waiting_.emplace(++added_, key);
