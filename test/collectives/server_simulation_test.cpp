@@ -86,9 +86,11 @@ class keyed_request {
     });
   }
 
-  /// Once the others have given up.
-  void start_late() {
-    if (fate_ == fate::late) start(odd_rank_);
+  /// Once the others have given up. Until that news has arrived, it may still get the right result.
+  void start_late(bool has_news_arrived) {
+    if (fate_ != fate::late) return;
+    may_late_call_succeed_ = !has_news_arrived;
+    start(odd_rank_);
   }
 
   /// Returns how many calls failed.
@@ -100,7 +102,8 @@ class keyed_request {
       const std::string story = fmt::format("key {} on rank {}: {}", key_, rank, server_job::reason_of(made));
       insist(made.completions == 1, "it did not complete once: " + story);
       if (made.succeeded()) {
-        insist(fate_ == fate::well || fate_ == fate::cancelled, "it succeeded: " + story);
+        insist(fate_ == fate::well || fate_ == fate::cancelled || (rank == odd_rank_ && may_late_call_succeed_),
+               "it succeeded: " + story);
         insist(usual_.fault_of(rank).empty(), usual_.fault_of(rank));
       } else {
         insist(is_explained(rank, made), "the wrong failure: " + story);
@@ -146,6 +149,7 @@ class keyed_request {
   std::uint64_t key_;
   fate fate_;
   int odd_rank_;
+  bool may_late_call_succeed_ = false;
   collective_case usual_, odd_;
   std::vector<call*> calls_;
 };
@@ -166,7 +170,9 @@ int serve_keys(std::uint64_t seed) {
       actions.emplace_back([&, rank] { ordered.push_back(&world.job.start(rank, request(verb::barrier))); });
     world.interleave(std::move(actions));
     world.job.run();
-    for (std::size_t at = first; at < requests.size(); ++at) requests[at].start_late();
+    const bool pauses = world.random.one_in(2);
+    if (pauses) world.job.run_for(1s);
+    for (std::size_t at = first; at < requests.size(); ++at) requests[at].start_late(pauses);
     world.job.run();
     for (const call* const each : ordered) insist(each->succeeded(), server_job::reason_of(*each));
     for (std::size_t at = first; at < requests.size(); ++at) {
