@@ -67,6 +67,11 @@ top_hits search_shard(std::uint64_t shard, std::uint64_t documents, std::uint64_
   return best;
 }
 
+asio::awaitable<void> pause_briefly() {
+  asio::steady_timer timer(co_await asio::this_coro::executor, milliseconds(10));
+  co_await timer.async_wait(asio::use_awaitable);
+}
+
 struct settings {
   std::uint64_t documents = 1000;
   milliseconds patience{1000};
@@ -105,9 +110,11 @@ class cluster {
         const rondo::message asked = co_await self->comm.async_recv_message({.tag = query_tag});
         asio::co_spawn(self->comm.get_executor(), self->answer_together(asked.as<query>()[0], asked.source()),
                        [self](const std::exception_ptr&, const top_hits&) {});
+        continue;
       } catch (const rondo::error& trouble) {
         if (self->comm.is_open()) fmt::print(stderr, "a query was lost: {}\n", trouble.what());
       }
+      co_await pause_briefly();
     }
   }
 
@@ -120,11 +127,7 @@ class cluster {
 
   // Closes once no server has a search left on it.
   static asio::awaitable<void> retire(std::shared_ptr<cluster> self) {
-    asio::steady_timer pause(self->comm.get_executor());
-    while (self->searches_ > 0) {
-      pause.expires_after(milliseconds(10));
-      co_await pause.async_wait(asio::use_awaitable);
-    }
+    while (self->searches_ > 0) co_await pause_briefly();
     co_await self->comm.async_barrier();
     co_await self->comm.async_close();
   }

@@ -126,7 +126,7 @@ failure verdicts::given_up_by(const operation& op, int peer) const {
 
 failure verdicts::held_up(const operation& op, clock::duration waited, const absentees& found, int awaited_peer) const {
   const bool is_collective = op.type == operation_type::collective;
-  const auto& [absent, silent, gave_up, unheard] = found;
+  const auto& [absent, silent, gave_up, not_asked] = found;
   std::vector<std::string> reasons;
   if (!absent.empty()) {
     reasons.push_back(fmt::format("{} {} not made the {}call", names(absent), absent.size() == 1 ? "has" : "have",
@@ -138,12 +138,12 @@ failure verdicts::held_up(const operation& op, clock::duration waited, const abs
   }
   std::vector<int> culprits = absent;
   culprits.insert(culprits.end(), silent.begin(), silent.end());
+  if (culprits.empty() && !not_asked.empty()) {
+    culprits = not_asked;
+    reasons.push_back("nothing has come from " + names(not_asked));
+  }
   if (!gave_up.empty()) reasons.push_back(fmt::format("{} had given up", names(gave_up)));
   if (culprits.empty()) culprits = gave_up;
-  if (culprits.empty() && !unheard.empty()) {
-    culprits = unheard;
-    reasons.push_back("nothing has come from " + names(unheard));
-  }
   if (op.where == memory::device && op.bytes_done == 0 && op.awaited.is_pending()) {
     culprits = {rank_};
     reasons = {"earlier work on its CUDA stream has not finished"};

@@ -33,7 +33,7 @@ class verdicts {
     std::vector<int> silent;
     std::vector<int> gave_up;
     /// Awaited, but not asked in time to tell why.
-    std::vector<int> unheard;
+    std::vector<int> not_asked;
   };
   /// The deadline of `op` has passed. If nobody seems to hold it up, it is `awaited_peer`.
   failure overdue(const operation& op, time_point now, const absentees& found, int awaited_peer) const;

@@ -183,7 +183,10 @@ bool run::receive(std::size_t queue, std::uint32_t number) {
   const int peer = work_->queues[queue].peer;
   const std::uint64_t round = cursor_.at(queue).round;
   const std::size_t bytes = bytes_in(action, round);
-  if (!has_arrived(peer, action, bytes)) return false;
+  if (!has_arrived(peer, action, bytes)) {
+    if (op_->key && !cursor_.may_begin(queue)) links_->link_to(peer).stop_waiting(op_->number);
+    return false;
+  }
 
   // Taking in a message whose step must wait lets its send complete, which the wait may be for.
   run_link& from = links_->link_to(peer);

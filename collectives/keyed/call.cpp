@@ -36,13 +36,9 @@ bool keyed_call::is_small() const noexcept {
 keyed_stream& keyed_call::link_to(int peer) {
   if (keyed_stream* const known = find(peer)) return *known;
   const message_limits& limits = shared_.runs.limits;
-  const keyed_stream::setup given{context_,
-                                  shared_.now,
-                                  shared_.channels.to(peer),
-                                  shared_.channels,
-                                  shared_.inbox,
-                                  shared_.blocked[peer],
-                                  4 + (limits.in_flight_to(peer) / limits.longest_to(peer))};
+  const keyed_stream::setup given{context_,           shared_.now,
+                                  shared_.with(peer), shared_.channels,
+                                  shared_.inbox,      4 + (limits.in_flight_to(peer) / limits.longest_to(peer))};
   return streams_.try_emplace(peer, given).first->second;
 }
 
@@ -137,7 +133,7 @@ failure keyed_call::overdue() const {
       if (state == key_state::unknown) found.silent.push_back(peer);
       if (state == key_state::waiting) fallen_silent.push_back(peer);
     } else if (state == key_state::unknown && stream.is_awaited()) {
-      found.unheard.push_back(peer);
+      found.not_asked.push_back(peer);
     }
   }
   // Their answers may merely be late, so they are blamed only if nobody else is.

@@ -19,11 +19,15 @@ class keyed_call final : public run_links, public unlinking_hook {
     const verdicts& wording;
     channel_table channels;
     keyed_inbox inbox{channels.memory()};
-    /// For each peer that has a channel.
-    std::map<int, waiting_list<keyed_stream>> blocked;
+    std::map<int, keyed_peer> peers;
     /// The barrier of every meeting.
     operation meeting;
     time_point now;
+
+    keyed_peer& with(int peer) {
+      const auto found = peers.find(peer);
+      return found != peers.end() ? found->second : peers.emplace(peer, keyed_peer{channels.to(peer)}).first->second;
+    }
   };
 
   enum class stage : std::uint8_t {
@@ -40,7 +44,7 @@ class keyed_call final : public run_links, public unlinking_hook {
   explicit keyed_call(shared_state& shared) : shared_(shared), run_(shared.runs), streams_(&shared.channels.memory()) {}
 
   void begin(operation& op, std::uint64_t number, bool may_repeat_failure);
-  /// False if it got nowhere. Throws `disagreement`, `peer_closed`, or what a user's reduction threw.
+  /// False if it got nowhere. Throws `disagreement`, `peer_closed`, `peer_gave_up`, or what a user's reduction threw.
   bool advance();
   void start_plan() { begin_run(stage::running); }
   /// Tells its peers.

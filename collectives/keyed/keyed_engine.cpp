@@ -60,8 +60,8 @@ void keyed_engine::note_refusal(std::uint64_t key, time_point now) {
 
 void keyed_engine::catch_up(time_point now) {
   shared_.now = now;
-  for (auto& [peer, blocked] : shared_.blocked) {
-    if (shared_.channels.to(peer).is_stale(now)) serve(peer, blocked, sweep_budget);
+  for (auto& [rank, peer] : shared_.peers) {
+    if (peer.channel.is_stale(now)) serve(peer, sweep_budget);
   }
 }
 
@@ -77,10 +77,11 @@ bool keyed_engine::poll(time_point now) {
   shared_.now = now;
   shared_.runs.budget = bytes_in_a_poll;
   bool moved = advance_calls();
-  for (auto& [peer, blocked] : shared_.blocked) {
+  for (auto& [rank, peer] : shared_.peers) {
     if (empty()) break;
-    moved |= serve(peer, blocked, 1);
-    moved |= advance_calls();
+    if (!serve(peer, peer.readers.empty() ? 0 : 1)) continue;
+    advance_calls();
+    moved = true;
   }
   for (auto next = flushing_.begin(); next != flushing_.end();) advance(*next++);
   return moved || !ready_.empty() || !finished_.empty();
@@ -89,9 +90,9 @@ bool keyed_engine::poll(time_point now) {
 time_point keyed_engine::sweep(time_point now) {
   shared_.now = now;
   bool has_more = false;
-  for (auto& [peer, blocked] : shared_.blocked) {
-    serve(peer, blocked, sweep_budget);
-    has_more |= shared_.channels.to(peer).may_have_more();
+  for (auto& [rank, peer] : shared_.peers) {
+    serve(peer, sweep_budget);
+    has_more |= peer.channel.may_have_more();
   }
   const time_point next_expiry =
       shared_.inbox.drop_expired(now, [&](std::uint64_t key) { return calls_.contains(key); });
@@ -126,6 +127,8 @@ void keyed_engine::advance(keyed_call& call) try {
   fail(call, shared_.wording.mismatch(found));
 } catch (const peer_closed& gone) {
   fail(call, shared_.wording.closed_on(call.op(), gone.peer));
+} catch (const peer_gave_up& gone) {
+  fail(call, shared_.wording.given_up_by(call.op(), gone.peer));
 }
 
 void keyed_engine::start_queued_calls() {
@@ -153,7 +156,7 @@ void keyed_engine::fail(keyed_call& call, failure why) {
   call.op().outcome = std::make_shared<const failure>(std::move(why));
   finish(call);
   // No operation may be left to push the news on.
-  for (const auto& [peer, blocked] : shared_.blocked) shared_.channels.to(peer).flush();
+  for (const auto& [rank, peer] : shared_.peers) peer.channel.flush();
 }
 
 void keyed_engine::give_up(operation& op, failure why) { fail(*calls_.at(op.key.value_or(0)), std::move(why)); }
@@ -172,17 +175,18 @@ time_point keyed_engine::review(operation& op, time_point now) {
                                : op.deadline;
 }
 
-bool keyed_engine::serve(int peer, waiting_list<keyed_stream>& blocked, std::size_t budget) {
-  channel& to_peer = shared_.channels.to(peer);
+bool keyed_engine::serve(keyed_peer& peer, std::size_t budget) {
+  channel& to_peer = peer.channel;
   const bool had_ended = to_peer.end().has_value();
-  bool moved = to_peer.read(shared_.now, budget,
-                            [&](const message_header& head, std::size_t size) { return take(to_peer, head, size); });
+  bool moved = budget > 0 && to_peer.read(shared_.now, budget, [&](const message_header& head, std::size_t size) {
+    return take(to_peer, head, size);
+  });
   moved |= to_peer.flush();
   if (!had_ended && to_peer.end()) wake_all();
   if (!to_peer.has_room() || to_peer.credit().sending() == credit_account::state::awaited) return moved;
-  for (int woken = 0; woken < most_woken_at_once && !blocked.empty(); ++woken) {
-    wake(*calls_.at(blocked.front().key()));
-    blocked.pop_front();
+  for (int woken = 0; woken < most_woken_at_once && !peer.blocked.empty(); ++woken) {
+    wake(*calls_.at(peer.blocked.front().key));
+    peer.blocked.pop_front();
     moved = true;
   }
   return moved;
@@ -256,11 +260,7 @@ void keyed_engine::on_answer(const held_message& message, keyed_call& call) {
     raise_stray(shared_.channels.to(peer));
   // This call has sent nothing yet, so the peer's counterpart cannot have succeeded, and all before that is stale.
   if (call.state() == keyed_call::stage::asking) shared_.inbox.drop_before(call.key(), peer, message.head.count);
-  keyed_stream& stream = call.link_to(peer);
-  stream.note_answer(reply.state);
-  // Its withdrawal may have found no room. A large call must not keep others from running until its deadline.
-  if (reply.state == key_state::failed && stream.was_asked_after_meeting() && stream.is_awaited())
-    return fail(call, shared_.wording.given_up_by(call.op(), peer));
+  call.link_to(peer).note_answer(reply.state);
   if (reply.state == key_state::waiting && reply.call != call.op().call) {
     return fail(call, shared_.wording.mismatch({rank, describe(call.op()), peer, describe(reply.call, call.key())}));
   }
@@ -272,8 +272,8 @@ void keyed_engine::on_answer(const held_message& message, keyed_call& call) {
 
 bool keyed_engine::say_closing() {
   bool is_flushed = true;
-  for (const auto& [peer, blocked] : shared_.blocked) {
-    channel& to_peer = shared_.channels.to(peer);
+  for (const auto& [rank, peer] : shared_.peers) {
+    channel& to_peer = peer.channel;
     to_peer.say_closing();
     to_peer.flush();
     is_flushed &= to_peer.is_flushed();
@@ -287,7 +287,7 @@ void keyed_engine::free_memory() noexcept {
   while (!calls_.empty()) large_calls_.remove(calls_.extract(calls_.begin()).key());
   spare_calls_.clear();
   all_calls_.clear();
-  shared_.blocked.clear();
+  shared_.peers.clear();
   shared_.inbox.clear();
   shared_.channels.clear();
   shared_.runs.memory.release();

@@ -21,7 +21,7 @@ class keyed_engine {
 
   channel_table& channels() noexcept { return shared_.channels; }
   /// A link to `peer` has opened.
-  void add_peer(int peer) { shared_.blocked[peer]; }
+  void add_peer(int peer) { shared_.with(peer); }
 
   /// Gives `op` its plan. Throws if it has none, or if its key is in use.
   void prepare(operation& op);
@@ -67,7 +67,7 @@ class keyed_engine {
   void finish(keyed_call& call);
   void fail(keyed_call& call, failure why);
 
-  bool serve(int peer, waiting_list<keyed_stream>& blocked, std::size_t budget);
+  bool serve(keyed_peer& peer, std::size_t budget);
   bool take(channel& from, const message_header& head, std::size_t size);
   void on_withdrawal(const held_message& message, keyed_call* call);
   void answer_question(channel& from, const message_header& head, const keyed_call* call);

@@ -29,26 +29,42 @@ struct peer_closed {
   int peer;
 };
 
+/// The same for one whose counterpart of the call has failed.
+struct peer_gave_up {
+  int peer;
+};
+
+/// The channel to one peer, and the calls that wait for it.
+struct keyed_peer {
+  struct entry : unlinking_hook {
+    std::uint64_t key = 0;
+  };
+
+  detail::channel& channel;
+  /// Those that wait for room or credit.
+  waiting_list<entry> blocked;
+  /// Those that wait for anything. While there are none, polls leave the channel unread, which saves a system call.
+  waiting_list<entry> readers;
+};
+
 /// What one keyed call and its counterpart on one peer say to each other. It copies both ways, so a call can end at any
 /// time, and one that waits holds up no other.
 ///
 /// A small run sends eagerly while there is credit, with its signature before each payload. Otherwise it makes an
 /// offer, which is the signature alone, and the peer's run then allows it a window of messages at a time.
-class keyed_stream final : public run_link, public unlinking_hook {
+class keyed_stream final : public run_link {
  public:
   struct setup {
     const call_context& call;
     const time_point& now;
-    detail::channel& channel;
+    keyed_peer& peer;
     channel_table& channels;
     keyed_inbox& inbox;
-    /// Where it waits for its channel to have room or credit.
-    waiting_list<keyed_stream>& blocked;
     /// In messages.
     std::uint64_t window;
   };
 
-  explicit keyed_stream(const setup& given) noexcept : given_(given) {}
+  explicit keyed_stream(const setup& given) noexcept : given_(given) { blocked_.key = key(); }
 
   void begin_sending(std::uint64_t /*run*/) noexcept override { is_destination_ = true; }
   bool try_send(std::uint64_t run, signature call, std::span<const std::byte> payload, lending mode,
@@ -58,6 +74,7 @@ class keyed_stream final : public run_link, public unlinking_hook {
   const std::byte* borrow(std::uint64_t /*run*/, memory /*kind*/) override { return payload_.data(); }
   bool receive(std::uint64_t run, std::byte* destination) override;
   void release(std::uint64_t run) override;
+  void stop_waiting(std::uint64_t run) noexcept override;
 
   std::uint64_t key() const noexcept { return given_.call.op->key.value_or(0); }
   /// The call goes on from its meeting to its own plan.
@@ -81,10 +98,8 @@ class keyed_stream final : public run_link, public unlinking_hook {
     return has_called && answer_ <= key_state::not_called ? key_state::waiting : answer_;
   }
   bool has_answered() const noexcept { return answer_ != key_state::unknown; }
-  /// Whether a question from before `time` has had no answer.
-  bool owes_answer_since(time_point time) const noexcept { return asked_at_ <= time; }
-  /// Whether the answer is surely about the counterpart of this call, and not about an earlier use of the key.
-  bool was_asked_after_meeting() const noexcept { return was_asked_after_meeting_; }
+  /// Whether a question from before `time` has had no answer, or has found a channel that has not moved since.
+  bool owes_answer_since(time_point time) const noexcept;
   /// Whether the call last found that it could not go on without the peer.
   bool is_awaited() const noexcept { return awaits_message_ || awaits_sending_; }
   /// The number of the peer's call, or 0 until a message has shown it.
@@ -111,12 +126,16 @@ class keyed_stream final : public run_link, public unlinking_hook {
   message_header header_for(purpose kind) const noexcept;
   void post(purpose kind, std::span<const std::byte> first, std::span<const std::byte> second = {});
   bool wait_for_room();
-  void check_peer();
+  void wait_for_peer();
+  void start_reading() noexcept;
+  void stop_reading_if_idle() noexcept;
   signature checked(signature theirs) const;
   void pop() noexcept;
   void allow_more();
 
   setup given_;
+  channel& channel_ = given_.peer.channel;
+  keyed_peer::entry blocked_, reader_;
   run_state run_;
   /// Each message says its position, so that none is taken for an earlier one that has expired.
   std::uint64_t posted_ = 0;
@@ -132,9 +151,13 @@ class keyed_stream final : public run_link, public unlinking_hook {
   bool awaits_message_ = false;
 
   key_state answer_ = key_state::unknown;
-  /// `never` unless an answer is still to come.
+  /// When it first tried to ask, or `never` once that is answered.
   time_point asked_at_ = never;
+  bool has_sent_question_ = false;
+  std::uint64_t completed_when_asked_ = 0;
   bool was_asked_after_meeting_ = false;
+  /// The peer's call has ended, and all that it sent has arrived.
+  bool has_peer_finished_ = false;
 };
 
 }  // namespace rondo::detail

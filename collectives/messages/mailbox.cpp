@@ -89,7 +89,7 @@ time_point mailbox::sweep(time_point now) {
   time_point next = now < cancel_at_ ? cancel_at_ : never;
   for (auto& [rank, peer] : peers_) {
     serve(peer, sweep_budget);
-    next = std::min(next, peer.receiver.drop_expired());
+    next = std::min(next, peer.receiver.fail_expired());
     if (now >= cancel_at_) cancel_endless_receives(peer.receiver.filling());
     has_more |= peer.channel.may_have_more();
     are_all_closing &= peer.channel.is_peer_closing() || peer.channel.end();
@@ -144,11 +144,13 @@ bool mailbox::review_closing(correspondent& peer) {
 
 // A peer that has closed fails the job, unless all that still need it may fail alone.
 bool mailbox::review_end(correspondent& peer) {
-  if (peer.channel.is_peer_closing() && peer.sender.drop_small_sends()) return true;
+  if (peer.channel.is_peer_closing() && peer.sender.finish_small_sends()) return true;
   std::vector<operation*> stranded;
   for (operation_list* const list : peer.lists()) {
     for (operation& op : *list) {
-      const bool may_be_dropped = op.fails_alone || (list == &peer.posted && (is_closing_ || op.waits_for_ever()));
+      const bool is_filling_host = list == &peer.receiver.filling() && op.where == memory::host;
+      const bool may_be_dropped = op.fails_alone || (list == &peer.posted && (is_closing_ || op.waits_for_ever())) ||
+                                  (is_filling_host && (op.waits_for_ever() || op.expires != never));
       if (!may_be_dropped) throw link_fault{peer.channel.peer(), peer.channel.end().value_or(failure())};
       stranded.push_back(&op);
     }
@@ -184,7 +186,11 @@ bool mailbox::give_up(operation& op, failure why) {
 
 void mailbox::time_out(operation& op, time_point now) { give_up(op, verdicts_.message_overdue(op, now)); }
 
-void mailbox::cancel_for_close(operation& receive) { give_up(receive, cancelled_by_close(receive)); }
+void mailbox::fail_alone_or_throw(operation& op, const failure& why) {
+  if (!give_up(op, why)) throw control_plane::reported_failure{why};
+}
+
+void mailbox::cancel_for_close(operation& receive) { fail_alone_or_throw(receive, cancelled_by_close(receive)); }
 
 void mailbox::cancel_endless_receives(operation_list& among) {
   for (auto next = among.begin(); next != among.end();) {
@@ -194,8 +200,7 @@ void mailbox::cancel_endless_receives(operation_list& among) {
 }
 
 void mailbox::fail_for_closed_peer(operation& send) {
-  const failure why = verdicts_.closed_on(send, send.peer());
-  if (!give_up(send, why)) throw control_plane::reported_failure{why};
+  fail_alone_or_throw(send, verdicts_.closed_on(send, send.peer()));
 }
 
 void mailbox::begin_closing(time_point cancel_at) {

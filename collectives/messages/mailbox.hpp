@@ -80,6 +80,7 @@ class mailbox {
   bool serve(correspondent& peer, std::size_t budget);
   bool review_end(correspondent& peer);
   bool review_closing(correspondent& peer);
+  void fail_alone_or_throw(operation& op, const failure& why);
   void cancel_for_close(operation& receive);
   void cancel_endless_receives(operation_list& among);
   void fail_for_closed_peer(operation& send);

@@ -153,7 +153,7 @@ void message_receiver::on_withdrawal(const message_header& head) {
   shared_.fail(*transfer.mapped(), incomplete(*transfer.mapped(), head.has_code(errc::timed_out)));
 }
 
-time_point message_receiver::drop_expired() {
+time_point message_receiver::fail_expired() {
   if (shared_.now < next_expiry_ || from_.may_have_more()) return next_expiry_;
   next_expiry_ = never;
   for (auto next = filling_.begin(); next != filling_.end();) {

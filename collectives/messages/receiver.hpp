@@ -23,7 +23,7 @@ class message_receiver {
   /// For a receive that is being filled. The rest of its data is discarded.
   void give_up(operation& receive, failure why);
   /// Gives up the receives whose messages have expired on their way, as from a frozen peer. Returns when the next will.
-  time_point drop_expired();
+  time_point fail_expired();
   /// For when both ranks are closing, so that no more offers or receives will come.
   void refuse_unmatched();
 

@@ -98,7 +98,7 @@ void message_sender::on_answer(const message_header& head) {
   move_to(streaming_, *send);
 }
 
-bool message_sender::drop_small_sends() {
+bool message_sender::finish_small_sends() {
   const std::size_t before = unsent_.size();
   for (auto next = unsent_.begin(); next != unsent_.end();) {
     operation& send = *next++;

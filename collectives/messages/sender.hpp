@@ -20,7 +20,7 @@ class message_sender {
   /// For a send that may fail alone.
   void give_up(operation& send, failure why);
   /// For a peer that has closed. A small send succeeds, as it would have a moment sooner. False if there was none.
-  bool drop_small_sends();
+  bool finish_small_sends();
 
   /// Whether the peer has heard of every send.
   bool has_announced_all() const noexcept { return unsent_.empty(); }

@@ -93,6 +93,7 @@ class node {
   /// Whether a poll could begin the newest collective, which is not queued behind others that have yet to begin.
   bool is_keeping_up() const noexcept { return engine_.is_keeping_up(); }
   bool is_busy() const noexcept { return !engine_.operations().empty() || !mailbox_.empty() || !keyed_.empty(); }
+  std::size_t outstanding() const noexcept { return engine_.operations().size() + mailbox_.size() + keyed_.size(); }
   bool moves_data() const noexcept { return is_busy() && !watchdog_.has_suspect(); }
   phase state() const noexcept { return phase_; }
   bool is_over() const noexcept { return phase_ == phase::closed || phase_ == phase::failed; }
@@ -110,7 +111,6 @@ class node {
   bool guarded(time_point now, Work work);
   void check(operation& op, std::size_t along_with);
   void start(operation& op);
-  std::size_t outstanding() const noexcept { return engine_.operations().size() + mailbox_.size() + keyed_.size(); }
   void change_chunks();
   time_point review_failing_alone(operation& op, time_point now);
   time_point sweep(time_point now);

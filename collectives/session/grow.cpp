@@ -64,13 +64,14 @@ asio::awaitable<communicator> finish_growth(std::shared_ptr<session> parent, std
                                             std::unique_ptr<first_exchange> first, time_point deadline) {
   const open_line line(resources->board);
   co_await first->gathered;
-  const applicant_list guests(*resources->board->lobby());
+  const applicant_list local_applicants(*resources->board->lobby());
   const roster& old = *parent->job();
   welcome news{.job = {.group = first->nonce(), .members = old.members, .network = old.network},
                .new_ranks = std::vector<std::int32_t>(old.size()),
                .first_incomplete = first->least_calls()};
   std::iota(news.new_ranks.begin(), news.new_ranks.end(), 0);
-  std::vector<member> applicants = co_await gather_applicants(parent, guests.identities(), first->nonce(), deadline);
+  std::vector<member> applicants =
+      co_await gather_applicants(parent, local_applicants.identities(), first->nonce(), deadline);
   for (member& each : applicants) {
     // One that has applied again may be listed at two ranks.
     if (news.job.size() < max_ranks && std::ranges::count(news.job.members, each.id, &member::id) == 0)
@@ -78,7 +79,7 @@ asio::awaitable<communicator> finish_growth(std::shared_ptr<session> parent, std
   }
 
   scoped_task_group messengers(resources->board->strand());
-  guests.welcome_members(news, messengers);
+  local_applicants.welcome_members(news, messengers);
   co_return co_await form_successor(resources, news, deadline, parent);
 }
 

@@ -27,7 +27,7 @@ class handover {
   ~handover() { old->abort("left its communicator in async_admit"); }
 
   std::shared_ptr<session> old;
-  std::optional<applicant_list> guests;
+  std::optional<applicant_list> local_applicants;
 };
 
 // After a silence, the absent have had their time already.
@@ -63,10 +63,10 @@ asio::awaitable<communicator> find_successor(std::unique_ptr<handover> from, std
   session& old = *from->old;
   if (barrier) {
     co_await pass_barrier(std::move(*barrier));
-    from->guests.emplace(*board->lobby());
+    from->local_applicants.emplace(*board->lobby());
   }
   agreement::setup given{old.rank(), old.job()->size(), old.first_incomplete(), old.fault(), {}, random_id()};
-  if (from->guests) given.applicants = from->guests->identities();
+  if (from->local_applicants) given.applicants = from->local_applicants->identities();
   given.deadline = deadline.value_or(later_by(clock::now(), default_patience(board->settings(), given.cause)));
   if (!deadline) given.longest_silence = longest_silence_in_council(board->settings(), *old.job());
   given.quorum = board->settings().quorum;
@@ -74,7 +74,7 @@ asio::awaitable<communicator> find_successor(std::unique_ptr<handover> from, std
 
   const welcome news = successor_of(*old.job(), agreed);
   scoped_task_group messengers(board->strand());
-  if (from->guests) from->guests->welcome_members(news, messengers);
+  if (from->local_applicants) from->local_applicants->welcome_members(news, messengers);
   const time_point formed_by = std::max(given.deadline, clock::now() + agreement::longest_overtime(news.job.size()));
   co_return co_await form_successor(resources, news, formed_by);
 }

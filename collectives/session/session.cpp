@@ -204,6 +204,7 @@ void session::submit(request& what, completion<> done, const device_check& check
   set_options(op, what, now);
   node_.submit(what, op);
 
+  if (op.key && node_.outstanding() == 1) return take_turn(poll_briefly(now));
   if (is_first) return take_turn(now);
   // Its first messages leave now, but the caller has shown that it will not wait for the answers.
   if (node_.is_keeping_up()) {
@@ -264,6 +265,17 @@ void session::set_options(call_table::call& op, const request& what, time_point 
                                       : later_by(now, what.verb == verb::close ? default_linger : timeout_);
 }
 
+// As a straight run does, for a keyed call. Where ranks share cores, one yield would use up a whole turn.
+time_point session::poll_briefly(time_point now) {
+  constexpr int most_polls = 16;
+  for (int polls = 0, waits = 0; polls < most_polls && node_.is_busy() && !node_.links().needs_attention(); ++polls) {
+    if (node_.poll(now)) continue;
+    if (!poller_->wait_briefly(waits++)) break;
+    now = clock::now();
+  }
+  return now;
+}
+
 // The call that starts an operation takes a turn too, since a peer that is about to answer does so sooner than a trip
 // through the `io_context` would end.
 void session::take_turn(time_point now) {
@@ -278,7 +290,7 @@ void session::take_turn(time_point now) {
     return moved ? poller::activity::moved : poller::activity::stalled;
   });
   is_asleep_ = next == poller::advice::sleep && arm(lanes::data);
-  // What is ready may be for no operation, and so for `attend` to read.
+  // A link may have data that no operation waits for, which only `attend` reads.
   if (next == poller::advice::sleep && !is_asleep_) node_.stop_listening(now);
 }
 

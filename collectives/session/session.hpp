@@ -99,6 +99,7 @@ class session final : public io_core,
   std::shared_ptr<const failure> refusal_of(const device_check& checked) const;
   std::shared_ptr<const failure> why_over() const;
   void set_options(call_table::call& op, const request& what, time_point now) const;
+  time_point poll_briefly(time_point now);
   void take_turn(time_point now);
   enum class lanes : std::uint8_t { control, data, messages_and_keys };
   bool arm(lanes which);

@@ -11,23 +11,23 @@ namespace rondo::detail {
 /// admitted apply again.
 class applicant_list {
  public:
-  explicit applicant_list(lobby& from) : guests_(from.take_all()) {}
+  explicit applicant_list(lobby& from) : applicants_(from.take_all()) {}
   applicant_list(const applicant_list&) = delete;
   applicant_list& operator=(const applicant_list&) = delete;
   ~applicant_list() {
-    for (const auto& each : guests_) each->connection.close();
+    for (const auto& each : applicants_) each->connection.close();
   }
 
   std::vector<member> identities() const {
     std::vector<member> all;
-    all.reserve(guests_.size());
-    for (const auto& each : guests_) all.push_back(each->identity);
+    all.reserve(applicants_.size());
+    for (const auto& each : applicants_) all.push_back(each->identity);
     return all;
   }
 
   /// Sends `news` to those that its roster has.
   void welcome_members(const welcome& news, scoped_task_group& messengers) const {
-    for (const auto& each : guests_) {
+    for (const auto& each : applicants_) {
       if (std::ranges::count(news.job.members, each->identity.id, &member::id) != 0) messengers.spawn(tell(each, news));
     }
   }
@@ -37,7 +37,7 @@ class applicant_list {
     co_await send_message(newcomer->connection, news);
   }
 
-  std::vector<std::shared_ptr<lobby::guest>> guests_;
+  std::vector<std::shared_ptr<lobby::guest>> applicants_;
 };
 
 }  // namespace rondo::detail

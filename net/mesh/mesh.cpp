@@ -141,7 +141,12 @@ asio::awaitable<void> mesh::dial_by(link_id id, link_factory& way, link_request 
       // the peer has spoken on the new.
       if (!is_first && reply->is_accepted) {
         co_await connection.async_wait(socket::wait_type::read);
-        if (is_exhausted(connection.native_handle())) raise(errc::connection_ended, "it has hung up");
+        if (is_exhausted(connection.native_handle())) {
+          // The peer takes each generation only once. Those of this rank are two apart.
+          request.generation += 2;
+          state_of(id).dialled = std::max(state_of(id).dialled, request.generation);
+          raise(errc::connection_ended, "it has hung up");
+        }
       }
     } catch (const error& trouble) {
       reply.reset();

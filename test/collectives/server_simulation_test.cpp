@@ -409,6 +409,19 @@ BOOST_FIXTURE_TEST_CASE(a_close_does_not_wait_for_ever_for_a_frozen_sender, two_
   BOOST_TEST((receive.code() == errc::cancelled));
 }
 
+BOOST_FIXTURE_TEST_CASE(a_frozen_rank_is_named_though_its_channel_has_no_room_for_the_question, two_ranks) {
+  job.freeze(1);
+  request what(verb::all_reduce, std::span(large).first(1), std::span(large).last(1));
+  const call* last = nullptr;
+  for (std::uint64_t key = 0; key < 1000; ++key) {
+    what.options = {.deadline = job.now() + 1s, .key = key};
+    last = &job.start(0, what);
+  }
+  job.run();
+  BOOST_TEST(last->outcome->message.find("rank 1 (host1) is not answering") != std::string::npos,
+             last->outcome->message);
+}
+
 BOOST_FIXTURE_TEST_CASE(a_full_backlog_does_not_make_a_rank_wait_for_itself, two_ranks) {
   send(1, 0, {});
   job.run_for(100ms);

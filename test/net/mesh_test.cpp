@@ -28,7 +28,8 @@ struct rank final : mesh::client, std::enable_shared_from_this<rank> {
   }
 
   void link_opened(link_id /*id*/, std::unique_ptr<detail::link> opened, std::string /*reason*/,
-                   std::optional<std::uint32_t> /*generation*/) override {
+                   std::optional<std::uint32_t> its_generation) override {
+    generation = its_generation.value_or(0);
     carrier = std::move(opened);
   }
   void link_failed(link_id /*id*/, const failure& cause) override { BOOST_FAIL(cause.message); }
@@ -41,6 +42,7 @@ struct rank final : mesh::client, std::enable_shared_from_this<rank> {
   rank_resources resources;
   std::shared_ptr<mesh> links;
   std::unique_ptr<detail::link> carrier;
+  std::uint32_t generation = 0;
 };
 
 // Otherwise the caller would drop the old carrier just as a peer that is closing says goodbye on it.
@@ -62,6 +64,7 @@ BOOST_AUTO_TEST_CASE(a_new_carrier_is_handed_over_only_once_the_peer_has_spoken_
     BOOST_REQUIRE(!caller->carrier);
     callee->carrier->try_send({}, {}, lending::forbidden);
     while (!caller->carrier) co_await pause_for(1ms);
+    BOOST_TEST((caller->generation == 4 && callee->generation == 4));
 
     for (const auto& each : {caller, callee}) std::exchange(each->links, nullptr)->stop(nullptr);
   }());
