@@ -127,7 +127,7 @@ bool mailbox::serve(correspondent& peer, std::size_t budget) {
   // The link may be full because the peer waits for this rank to read.
   if (budget == 0 && !moved && peer.sender.has_more_to_send()) budget = 1;
   if (budget > 0 && read(peer, budget)) {
-    peer.sender.push();
+    peer.sender.flush();
     moved = true;
   }
   if (is_closing_) moved |= review_closing(peer);

@@ -20,8 +20,13 @@ bool message_sender::is_small(const operation& send) const noexcept {
 }
 
 bool message_sender::push() {
-  bool moved = (!unsent_.empty() && announce(unsent_.front())) || (!streaming_.empty() && stream(streaming_.front()));
-  moved |= to_.flush();
+  const bool has_sent =
+      (!unsent_.empty() && announce(unsent_.front())) || (!streaming_.empty() && stream(streaming_.front()));
+  return flush() || has_sent;
+}
+
+bool message_sender::flush() {
+  bool moved = to_.flush();
   for (; !flushing_.empty() && flushing_.front().last_message <= to_.completed(); moved = true)
     shared_.finish(flushing_.front());
   return moved;

@@ -13,8 +13,10 @@ class message_sender {
       : to_(to), shared_(shared), by_number_(&shared.channels.memory()) {}
 
   void add(operation& send);
-  /// Sends one message, and finishes what is complete. True if anything happened.
+  /// Sends one message, and flushes. True if anything happened.
   bool push();
+  /// Pushes on what the channel has taken, and finishes the sends that are complete. True if anything happened.
+  bool flush();
   /// For the peer's answer to an offer.
   void on_answer(const message_header& head);
   /// For a send that may fail alone.
