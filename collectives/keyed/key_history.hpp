@@ -4,7 +4,6 @@
 
 #include <boost/circular_buffer.hpp>
 
-#include <algorithm>
 #include <vector>
 
 namespace rondo::detail {
@@ -28,10 +27,11 @@ class key_history {
 
   /// Only for diagnoses, since it forgets. A success before the asker began was of an earlier use of the key.
   key_state state_of(std::uint64_t key, time_point asker_began) const noexcept {
-    const auto found =
-        std::find_if(recent_.rbegin(), recent_.rend(), [&](const entry& each) { return each.key == key; });
-    const bool is_known = found != recent_.rend() && (found->state == key_state::failed || found->ended > asker_began);
-    return is_known ? found->state : key_state::not_called;
+    for (std::size_t left = recent_.size(); left > 0; --left) {
+      if (const entry& each = recent_[left - 1]; each.key == key)
+        return each.state == key_state::failed || each.ended > asker_began ? each.state : key_state::not_called;
+    }
+    return key_state::not_called;
   }
 
  private:

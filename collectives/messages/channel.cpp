@@ -5,6 +5,11 @@ namespace {
 
 constexpr std::size_t most_queued_weight = std::size_t{64} << 10U;
 
+// The peer can do without the others once this rank has closed.
+constexpr bool carries_call(purpose kind) {
+  return kind != purpose::credit && kind != purpose::closing && kind != purpose::question && kind != purpose::answer;
+}
+
 }  // namespace
 
 void raise_stray(const channel& from) {
@@ -36,6 +41,7 @@ void channel::hand_over_copies(link& to) {
   for (; handed_over_ < copies_.size(); ++handed_over_) {
     const copy& next = copies_[handed_over_];
     if (!to.try_send(next.head.label, {next.payload.data(), next.head.size}, lending::forbidden)) return;
+    if (!carries_call(std::bit_cast<message_header>(next.head.label).kind)) to.make_last_send_optional();
     queued_weight_ -= credit_account::weight_of(next.head.size);
   }
 }

@@ -117,6 +117,7 @@ bool resumable_link::try_send(const label& head, std::span<const std::byte> payl
   if (has_refused_send_) return stall();
   // Only now, so that the peer need not wait for the copy.
   kept_.push(kept_.copy_of(head, payload));
+  needed_before_last_ = std::exchange(needed_, accepted());
   ++handed_;
   sent_since_look_ += share_of_batch(payload.size(), batch_);
   return true;

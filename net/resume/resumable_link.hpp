@@ -48,6 +48,7 @@ class resumable_link final : public link {
   transport kind() const noexcept override { return carrier_->kind(); }
   std::shared_ptr<const link_gauges> gauges() const override { return carrier_->gauges(); }
   bool try_send(const label& head, std::span<const std::byte> payload, lending mode) override;
+  void make_last_send_optional() noexcept override { needed_ = needed_before_last_; }
   std::size_t unfinished_sends() override;
   const envelope* peek() override;
   bool receive(std::byte* destination) override;
@@ -76,8 +77,8 @@ class resumable_link final : public link {
   const std::optional<failure>& breakage() const noexcept { return breakage_; }
   /// The peer has said goodbye, or has been given up.
   bool is_over() const noexcept { return end_.has_value(); }
-  /// Whether the peer's host may lack a message that was accepted.
-  bool owes_messages() const noexcept { return std::max(known_received_, delivered_) < accepted(); }
+  /// Whether the peer's host may lack a message that was accepted, and that is not optional.
+  bool owes_messages() const noexcept { return std::max(known_received_, delivered_) < needed_; }
   /// Changes whenever the peer shows that it has got further, or that it has everything.
   std::uint64_t progress() const noexcept { return progress_; }
 
@@ -127,6 +128,9 @@ class resumable_link final : public link {
   std::uint64_t known_received_ = 0;
   /// In the peer's kernel, when this carrier was last asked.
   std::uint64_t delivered_ = 0;
+  /// Up to the last that is not optional, and the same before the latest send.
+  std::uint64_t needed_ = 0;
+  std::uint64_t needed_before_last_ = 0;
   /// Reported to the user as complete.
   std::uint64_t completed_ = 0;
   /// Given to the carrier. Resuming takes this back to what the peer has received.

@@ -175,7 +175,10 @@ BOOST_AUTO_TEST_CASE(a_close_cancels_receives_that_have_no_deadline_or_whose_sou
       future<void> closed = comm.async_close();
       co_await met;
       co_await closed;
-      for (future<void>& each : standing) BOOST_TEST(((co_await failure_of(std::move(each))).code == errc::cancelled));
+      for (future<void>& each : standing) {
+        const failure why = co_await failure_of(std::move(each));
+        BOOST_TEST((why.code == errc::cancelled));
+      }
     });
   }
 }
@@ -203,7 +206,8 @@ BOOST_AUTO_TEST_CASE(a_rank_that_closes_does_not_disturb_a_receive_from_any_sour
     const message first = co_await comm.async_recv_message();
     const message second = co_await comm.async_recv_message();
     BOOST_TEST(first.source() + second.source() == 3);
-    BOOST_TEST(((co_await failure_of(ignoring_result(std::move(from_one)))).code == errc::rank_left));
+    const failure why = co_await failure_of(ignoring_result(std::move(from_one)));
+    BOOST_TEST((why.code == errc::rank_left));
     BOOST_TEST(comm.is_open());
   });
 }

@@ -360,7 +360,8 @@ BOOST_AUTO_TEST_CASE(growing_leaves_the_old_communicator_and_its_calls_alone) {
     co_await ranks[1].async_send(buffer_view(), 0);
     BOOST_TEST((co_await standing).source() == 1);
     co_await when_all(ranks[0].async_close(), ranks[1].async_close());
-    BOOST_TEST(((co_await failure_of(std::move(unanswered))).code == errc::closed));
+    const failure why = co_await failure_of(std::move(unanswered));
+    BOOST_TEST((why.code == errc::closed));
   });
 }
 
