@@ -24,8 +24,6 @@ class device_link {
     bool try_send(const label& head, std::span<const std::byte> payload, lending mode) override {
       return whole_.out_.try_send(head, payload, mode, kind_);
     }
-    // Only small messages from the host are optional, and those go on the wire at once.
-    void make_last_send_optional() noexcept override { whole_.wire_.make_last_send_optional(); }
     std::size_t unfinished_sends() override { return whole_.out_.unfinished_sends(); }
     const envelope* peek() override { return whole_.in_.peek(); }
     bool receive(std::byte* destination) override { return whole_.in_.receive(destination); }

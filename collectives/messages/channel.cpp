@@ -40,8 +40,11 @@ void channel::say_closing() {
 void channel::hand_over_copies(link& to) {
   for (; handed_over_ < copies_.size(); ++handed_over_) {
     const copy& next = copies_[handed_over_];
-    if (!to.try_send(next.head.label, {next.payload.data(), next.head.size}, lending::forbidden)) return;
-    if (!carries_call(std::bit_cast<message_header>(next.head.label).kind)) to.make_last_send_optional();
+    const std::span<const std::byte> payload(next.payload.data(), next.head.size);
+    const bool is_accepted = carries_call(std::bit_cast<message_header>(next.head.label).kind)
+                                 ? to.try_send(next.head.label, payload, lending::forbidden)
+                                 : to.try_send_optional(next.head.label, payload);
+    if (!is_accepted) return;
     queued_weight_ -= credit_account::weight_of(next.head.size);
   }
 }

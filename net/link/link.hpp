@@ -98,8 +98,10 @@ class link {
   /// Accepts a message, or returns false if there is no room. The payload must stay as it is until the send completes.
   virtual bool try_send(const label& head, std::span<const std::byte> payload, lending mode) = 0;
 
-  /// Right after `try_send`: a close need not wait for that message to reach the peer's host, or fail if it cannot.
-  virtual void make_last_send_optional() noexcept {}
+  /// The same for a message that a close need not deliver.
+  virtual bool try_send_optional(const label& head, std::span<const std::byte> payload) {
+    return try_send(head, payload, lending::forbidden);
+  }
 
   /// Pushes accepted sends on, and returns how many are not yet complete. They complete in order. One that was not
   /// lent completes, at the latest, when the peer calls `borrow` for it. After that the peer needs nothing from us.

@@ -117,10 +117,18 @@ bool resumable_link::try_send(const label& head, std::span<const std::byte> payl
   if (has_refused_send_) return stall();
   // Only now, so that the peer need not wait for the copy.
   kept_.push(kept_.copy_of(head, payload));
-  needed_before_last_ = std::exchange(needed_, accepted());
+  needed_ = accepted();
   ++handed_;
   sent_since_look_ += share_of_batch(payload.size(), batch_);
   return true;
+}
+
+bool resumable_link::try_send_optional(const label& head, std::span<const std::byte> payload) {
+  check_delivery();  // Before this message hides it.
+  const std::uint64_t needed = needed_;
+  const bool is_accepted = try_send(head, payload, lending::forbidden);
+  needed_ = needed;
+  return is_accepted;
 }
 
 bool resumable_link::hand_over(const label& head, std::span<const std::byte> payload) {

@@ -48,7 +48,7 @@ class resumable_link final : public link {
   transport kind() const noexcept override { return carrier_->kind(); }
   std::shared_ptr<const link_gauges> gauges() const override { return carrier_->gauges(); }
   bool try_send(const label& head, std::span<const std::byte> payload, lending mode) override;
-  void make_last_send_optional() noexcept override { needed_ = needed_before_last_; }
+  bool try_send_optional(const label& head, std::span<const std::byte> payload) override;
   std::size_t unfinished_sends() override;
   const envelope* peek() override;
   bool receive(std::byte* destination) override;
@@ -128,9 +128,8 @@ class resumable_link final : public link {
   std::uint64_t known_received_ = 0;
   /// In the peer's kernel, when this carrier was last asked.
   std::uint64_t delivered_ = 0;
-  /// Up to the last that is not optional, and the same before the latest send.
+  /// Up to the last that is not optional.
   std::uint64_t needed_ = 0;
-  std::uint64_t needed_before_last_ = 0;
   /// Reported to the user as complete.
   std::uint64_t completed_ = 0;
   /// Given to the carrier. Resuming takes this back to what the peer has received.
