@@ -28,7 +28,8 @@ missing_packages() {
 }
 
 install_packages() {
-  local missing apt=(env DEBIAN_FRONTEND=noninteractive apt-get --quiet --yes)
+  # Stages that run side by side take turns.
+  local missing apt=(flock /var/lib/dpkg env DEBIAN_FRONTEND=noninteractive apt-get --quiet --yes)
   if ! on_debian; then
     say "This is not Debian, so nothing is installed. You need your system's equivalents of: $*"
     return

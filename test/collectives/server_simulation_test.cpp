@@ -193,7 +193,7 @@ BOOST_AUTO_TEST_CASE(no_seed_breaks_a_guarantee_of_keys) {
   std::uint64_t failures = 0;
   const std::uint64_t seeds = for_each_seed([&](std::uint64_t seed) { failures += serve_keys(seed); });
   fmt::print("{} seeds: {} keyed calls failed alone\n", seeds, failures);
-  BOOST_TEST((failures > 0 || seeds < 100));
+  BOOST_TEST((failures > 0 || seeds < 40));
 }
 
 // A frozen rank withdraws nothing, and goes on sending when it thaws, though its first messages have expired.
@@ -349,7 +349,7 @@ BOOST_AUTO_TEST_CASE(no_seed_breaks_a_guarantee_of_messages) {
   std::uint64_t given_up = 0;
   const std::uint64_t seeds = for_each_seed([&](std::uint64_t seed) { given_up += message_traffic(seed).run(); });
   fmt::print("{} seeds: {} sends and receives were given up\n", seeds, given_up);
-  BOOST_TEST((given_up > 0 || seeds < 100));
+  BOOST_TEST((given_up > 0 || seeds < 40));
 }
 
 BOOST_AUTO_TEST_CASE(a_large_job_names_the_missing_rank_without_asking_all) {

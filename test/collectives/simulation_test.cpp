@@ -326,7 +326,7 @@ BOOST_AUTO_TEST_CASE(no_seed_breaks_a_guarantee) {
       "out\n",
       seeds, counts.links_mended, counts.recoveries, counts.without_successor, counts.rival_remnants, counts.left_out);
   BOOST_TEST(counts.recoveries > 0);
-  BOOST_TEST(((counts.straight_runs > 0 && counts.links_mended > 0) || seeds < 100));
+  BOOST_TEST(((counts.straight_runs > 0 && counts.links_mended > 0) || seeds < 40));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

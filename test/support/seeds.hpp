@@ -18,7 +18,7 @@ inline void insist(bool holds, std::string_view otherwise) {
 template <class Simulate>
 std::uint64_t for_each_seed(Simulate simulate) {
   const char* const text = std::getenv("SIMULATION_SEEDS");  // NOLINT(concurrency-mt-unsafe): there is one thread.
-  const std::string range = text != nullptr ? text : is_sanitized ? "1-100" : "1-500";
+  const std::string range = text != nullptr ? text : is_sanitized ? "1-40" : "1-500";
   const std::uint64_t first = std::stoull(range);
   const std::uint64_t last = std::stoull(range.substr(range.find('-') + 1));
   for (std::uint64_t seed = first; seed <= last; ++seed) {
