@@ -3,8 +3,6 @@
 namespace rondo::detail {
 namespace {
 
-// A poll returns after about this much, so that its caller can look at the clock.
-constexpr std::ptrdiff_t bytes_in_a_poll = 64 << 10;
 // The window also ends where its runs would need more scratch memory between them than this, and twice what keeps a
 // path busy. One run alone may need more.
 constexpr std::size_t most_scratch = std::size_t{4} << 20U;

@@ -6,6 +6,9 @@
 
 namespace rondo::detail {
 
+/// A poll returns after about this much, so that its caller can look at the clock.
+inline constexpr std::ptrdiff_t bytes_in_a_poll = 64 << 10;
+
 /// One collective on its way through its plan. The engine uses it again for later ones.
 class run {
  public:

@@ -7,7 +7,6 @@
 namespace rondo::detail {
 namespace {
 
-constexpr std::ptrdiff_t bytes_in_a_poll = 64 << 10;
 constexpr int most_woken_at_once = 16;
 
 }  // namespace
