@@ -12,7 +12,7 @@ namespace {
 // Twice the bandwidth-delay product, since the model is coarse. Even a short path needs enough to bridge the moments
 // in which a rank is off its core.
 std::uint64_t in_flight_on(const network_path& path) {
-  return std::clamp(bytes_in(2 * path.round_trip, path), 512 * kibibyte, most_in_flight);
+  return std::clamp(bytes_in(std::max(2 * path.round_trip, time_between_turns), path), 512 * kibibyte, most_in_flight);
 }
 
 // A chunk is passed on only once all of it has arrived, and goes over one stream. So slow paths get short ones.

@@ -35,14 +35,22 @@ link_mender::watch* link_mender::find(link_id id) {
   return found == watches_.end() || links_.find(id) == nullptr ? nullptr : &found->second;
 }
 
-void link_mender::resume(link_id id, std::unique_ptr<link> carrier, std::uint32_t generation) {
+bool link_mender::resume(link_id id, std::unique_ptr<link> carrier, std::uint32_t generation) {
   watch* const each = find(id);
   // The peer may have closed since it dialled, and then sends nothing again.
   if (each != nullptr) each->link->set_input_aside();
-  if (each == nullptr || each->link->is_over()) return resumable_link::turn_down(*carrier);
-  if (generation <= each->link->generation()) return carrier->abandon();
+  if (each == nullptr || each->link->is_over()) {
+    resumable_link::turn_down(*carrier);
+    return false;
+  }
+  if (generation <= each->link->generation()) {
+    carrier->abandon();
+    return false;
+  }
   if (const std::optional<failure>& broken = each->link->breakage()) each->trouble = broken->message;
-  log_.warn("mended the {} link to {}: {}", kind_of_link(id), verdicts_.name(id.peer),
+  const std::string change =
+      carrier->kind() == each->link->kind() ? "" : fmt::format(", now over {}", to_string(carrier->kind()));
+  log_.warn("mended the {} link to {}{}: {}", kind_of_link(id), verdicts_.name(id.peer), change,
             each->trouble.empty() ? "it has a new connection" : each->trouble);
   links_.dispose_of(each->link->resume(std::move(carrier), generation));
   counts_.with(id.peer).links_mended += 1;
@@ -50,6 +58,7 @@ void link_mender::resume(link_id id, std::unique_ptr<link> carrier, std::uint32_
   if (each->dialling <= generation) each->dialling = 0;
   each->trouble.clear();
   each->redial_at = each->tried_since = never;
+  return true;
 }
 
 void link_mender::add_stream(link_id id, std::uint32_t generation, int number, byte_stream connection) {
@@ -71,6 +80,7 @@ void link_mender::redial_failed(link_id id, std::uint32_t generation, const fail
   const std::string story = fmt::format("{}, and then {}", each->trouble, cause.message);
   if (cause.code == errc::limit_reached) return give_up(id, *each, cause);
   if (cause.code == errc::rank_left) return give_up(id, *each, {errc::rank_died, story});
+  if (cause.code == errc::rdma_failed) return give_up(id, *each, {cause.code, story});
   if (each->has_ended_in_order) return give_up(id, *each, {errc::connection_ended, story});
   give_up(id, *each, {cause.code == errc::connection_refused ? errc::rank_died : errc::unreachable, story});
 }
@@ -78,7 +88,8 @@ void link_mender::redial_failed(link_id id, std::uint32_t generation, const fail
 void link_mender::give_up(link_id id, watch& each, failure why) {
   log_.debug("giving up the {} link to rank {}: {}", kind_of_link(id), id.peer, why.message);
   const bool is_needed = !each.link->is_over() && (!is_closing_ || each.link->owes_messages());
-  if (why.code == errc::unreachable && carries_data(id.lane) && is_needed) faults_.push_back({id.peer, why});
+  const bool lacks_path = why.code == errc::unreachable || why.code == errc::rdma_failed;
+  if (lacks_path && carries_data(id.lane) && is_needed) faults_.push_back({id.peer, why});
   each.link->give_up(std::move(why));
 }
 
@@ -119,6 +130,7 @@ void link_mender::note_trouble(link_id id, watch& each, link_health health, time
   const outage_limits& limits = setup_.limits;
   const std::optional<failure>& broken = each.link->breakage();
   each.trouble = broken ? broken->message : "nothing was heard for " + format_duration(health.silence);
+  if (broken && each.link->is_beyond_mending()) return give_up(id, each, *broken);
   each.has_ended_in_order = health.end == link_health::ending::orderly;
   if (time_point& quiet_until = quiet_until_[id.peer]; !broken && now >= quiet_until) {
     log_.warn("{} has been silent for {} on a {} link; it is being dialled again, and after {} it is unreachable",
@@ -157,7 +169,8 @@ void link_mender::dial(link_id id, watch& each) {
   each.redial_at = never;
   // If this rank was too busy to look, the silence may be long already.
   const clock::duration left = std::max(setup_.limits.give_up - each.silence, setup_.limits.dial);
-  links_.ask_for({id, each.dialling, each.has_ended_in_order ? std::min(left, patience_after_orderly_end) : left});
+  links_.ask_for({id, each.dialling, each.has_ended_in_order ? std::min(left, patience_after_orderly_end) : left,
+                  each.trouble.empty()});
 }
 
 bool link_mender::is_dialling_for_data() const {

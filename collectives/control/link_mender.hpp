@@ -11,8 +11,8 @@
 
 namespace rondo::detail {
 
-/// Keeps a rank's links to other hosts going. When the carrier of one breaks or falls silent, it asks the link table's
-/// owner to dial another, and if that fails it tells the link what has become of the peer.
+/// Keeps a rank's RDMA links, and its TCP links to other hosts, going. When the carrier of one breaks or falls silent,
+/// it asks the link table's owner to dial another, and if that fails it tells the link what has become of the peer.
 ///
 /// Either end may dial. The lower rank proposes even generations and the higher odd ones, and both keep the latest that
 /// they have seen, so they agree in whatever order calls arrive.
@@ -30,20 +30,20 @@ class link_mender {
 
   /// Makes a resumable link of the first carrier that this end has got for `id`.
   std::unique_ptr<link> adopt(link_id id, std::unique_ptr<link> carrier, std::uint32_t generation);
-  /// For any further carrier. One that is outdated is dropped.
-  void resume(link_id id, std::unique_ptr<link> carrier, std::uint32_t generation);
+  /// For any further carrier. One that is outdated is dropped, which returns false.
+  bool resume(link_id id, std::unique_ptr<link> carrier, std::uint32_t generation);
   /// As that of `link`, for the carrier of this generation.
   void add_stream(link_id id, std::uint32_t generation, int number, byte_stream connection);
   /// Asks for a new carrier although nothing is wrong with the old one.
   void renew(link_id id);
   /// The dial has found nobody there (`connection_refused`), has been told that the peer has closed (`rank_left`),
-  /// or has run out of patience.
+  /// has found no RDMA path with nothing to fall back on (`rdma_failed`), or has run out of patience.
   void redial_failed(link_id id, std::uint32_t generation, const failure& cause);
 
   /// Returns when it next needs to be called.
   time_point review(time_point now);
-  /// The data links that were given up as unreachable. Nothing else reports one that this rank is not using, although
-  /// its peer may be waiting on it.
+  /// The data links that were given up for want of a path. Nothing else reports one that this rank is not using,
+  /// although its peer may be waiting on it.
   std::vector<link_fault> take_faults() noexcept { return std::exchange(faults_, {}); }
   /// From now on, a link that has delivered everything may be lost without a fault.
   void begin_closing() noexcept { is_closing_ = true; }

@@ -49,7 +49,8 @@ class statistics {
 
   void follow_gauges(link_id id, std::shared_ptr<const link_gauges> gauges) {
     const std::lock_guard lock(mutex_);
-    if (gauges) gauges_[id] = std::move(gauges);
+    gauges_.erase(id);
+    if (gauges) gauges_.emplace(id, std::move(gauges));
   }
 
   stats snapshot() const {

@@ -70,8 +70,12 @@ void node::install(link_id id, std::unique_ptr<link> opened, std::string reason,
   const bool is_new = links_.find(id) == nullptr && !resumes_removed_link;
   if (generation) {
     alarm_ = time_point::min();
-    if (!is_new) return mender_.resume(id, std::move(opened), *generation);
-    opened = mender_.adopt(id, std::move(opened), *generation);
+    if (is_new) {
+      opened = mender_.adopt(id, std::move(opened), *generation);
+    } else if (mender_.resume(id, std::move(opened), *generation) && carries_data(id.lane) && !reason.empty()) {
+      counts_.note_link(id, *links_.find(id), std::move(reason));
+      return;
+    }
   }
   if (!is_new) return;
   if (carries_data(id.lane)) counts_.note_link(id, *opened, std::move(reason));

@@ -29,7 +29,7 @@ void check_joinable(const options& settings) {
   if (std::ranges::count(settings.transports, transport::ib) < std::ssize(settings.transports)) return;
   if (settings.encrypt) raise(errc::invalid_setting, "RONDO_TRANSPORT allows only ib, which RONDO_ENCRYPT rules out");
   try {
-    choose_port(survey_ports(settings), 0);
+    usable_ports(settings);
   } catch (const error& trouble) {
     raise(errc::invalid_setting, "RONDO_TRANSPORT allows only ib, but {}", trouble.what());
   }

@@ -91,7 +91,9 @@ std::uint64_t rdma_rate(const options& settings) try {
   if (settings.encrypt ||
       std::ranges::find(settings.transports, transport::ib) >= std::ranges::find(settings.transports, transport::tcp))
     return 0;
-  return choose_port(survey_ports(settings), 0).bits_per_second();
+  std::uint64_t fastest = 0;
+  for (const ib_port& port : usable_ports(settings)) fastest = std::max(fastest, port.address.bits_per_second);
+  return fastest;
 } catch (const error&) {
   return 0;
 }

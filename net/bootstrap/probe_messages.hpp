@@ -18,7 +18,7 @@ struct probe_order {
 struct probe_result {
   std::uint32_t round_trip_us = 0;
   std::uint64_t bits_per_second = 0;
-  /// The rate of the RDMA port that this rank would use before TCP.
+  /// The rate of this rank's fastest RDMA port, if it would use that before TCP.
   std::uint64_t rdma_bits_per_second = 0;
 
   static void fields(auto& self, auto& wire) {

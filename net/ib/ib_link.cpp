@@ -1,156 +1,223 @@
-// What an RDMA link's user does to it. ib_link_events.cpp has what the adapter and the peer do.
-
 #include "net/ib/ib_link.hpp"
 
+#include "net/socket/system_calls.hpp"
 #include "runtime/os/copy.hpp"
 
-#include <endian.h>
-
-#include <algorithm>
-#include <cstring>
+#include <sys/socket.h>
 
 namespace rondo::detail {
 
-ib_link::ib_link(std::unique_ptr<ib_endpoint> connected, descriptor connection,
-                 std::shared_ptr<const memory_registry> registered, logger log)
-    : connection_(std::move(connection)),
-      registered_(std::move(registered)),
-      log_(std::move(log)),
-      departures_(connected->shape().depth),
-      end_(std::move(connected)),
-      shape_(end_->shape()),
-      arrivals_(shape_.depth) {}
+ib_link::ib_link(std::vector<rail> rails, std::shared_ptr<verbs::completion_set> completions,
+                 const ib_sender::setup& given)
+    : completions_(std::move(completions)),
+      largest_message_(given.shape.largest_message),
+      rails_(std::move(rails)),
+      receiver_(rails_, given.shape, given.rings),
+      sender_(rails_, receiver_, given) {}
 
-ib_link::~ib_link() { say_farewell(); }
+ib_link::~ib_link() {
+  say_farewell();
+  rails_.clear();  // The queue pairs end before the memory that they use.
+}
+
+std::string ib_link::describe() const {
+  std::string text;
+  for (const rail& each : rails_) text += (text.empty() ? "" : ", and on ") + each.describe();
+  return text;
+}
+
+template <class Work>
+void ib_link::guarded(Work work) noexcept {
+  try {
+    work();
+  } catch (...) {
+    fail(current_failure());
+  }
+}
+
+// One request fails and the rest are flushed, but its completion need not be the first.
+void ib_link::fail(failure cause, bool is_flush) noexcept {
+  if (fault_ && (is_flush || !fault_is_a_flush_)) return;
+  fault_ = std::move(cause);
+  fault_is_a_flush_ = is_flush;
+  receiver_.stop();
+}
 
 bool ib_link::try_send(const label& head, std::span<const std::byte> payload, lending /*mode*/) {
-  if (payload.size() > shape_.largest_message)
+  if (payload.size() > largest_message_)
     raise(errc::invalid_argument, "a message of {} bytes is too long for its link", payload.size());
-  const bool is_small = ib_shape::fits_slot(payload.size());
-  const std::uint64_t ring_end = is_small ? write_position_ : shape_.after(write_position_, payload.size());
-  // Part of the send queue is kept for returning credit.
-  const auto has_room = [&] {
-    return sent_ - freed_ < shape_.depth && ring_end - freed_position_ <= shape_.ring() &&
-           free_requests() >= shape_.requests_for_a_message() + shape_.depth;
+  bool is_sent = false;
+  const auto try_once = [&] {
+    is_sent = !has_ended() && sender_.try_send({head, static_cast<std::uint32_t>(payload.size())}, payload);
   };
-  if (!has_room()) poll();
-  if (fault_ || peers_farewell_) raise_end();
-  if (!has_room()) return false;
-
-  const envelope outgoing{head, static_cast<std::uint32_t>(payload.size())};
-  departure& record = departure_of(sent_);
-  if (is_small) {
-    send_to_slot(outgoing, payload);
-  } else {
-    write_to_ring(outgoing, payload, record.source);
-  }
-  record.last_request = posted_;
-  record.ring_end = write_position_ = ring_end;
-  ++sent_;
-  return true;
-}
-
-void ib_link::send_to_slot(const envelope& head, std::span<const std::byte> payload) {
-  std::byte* const slot = end_->outbound().slot(sent_ % shape_.depth);
-  std::memcpy(slot, &head, sizeof head);
-  std::ranges::copy(payload, slot + sizeof head);
-  post(IBV_WR_SEND_WITH_IMM, to_buffer({slot, sizeof head + payload.size()}, end_->outbound().region()), true);
-}
-
-void ib_link::write_to_ring(const envelope& head, std::span<const std::byte> payload,
-                            std::shared_ptr<registered_range>& source) {
-  const std::size_t offset = write_position_ % shape_.ring();
-  std::byte* const copy = end_->outbound().at(offset);
-  std::memcpy(copy, &head, sizeof head);
-  source = registered_->find(payload);
-  if (const verbs::memory_region* pinned = source ? source->pinned_on(end_->queues().adapter(), log_) : nullptr) {
-    write({copy, sizeof head}, end_->outbound().region(), offset, false);
-    write(payload, *pinned, offset + ib_shape::ring_header, true);
-  } else {
-    copy_bytes(copy + ib_shape::ring_header, payload.data(), payload.size());
-    write({copy, ib_shape::ring_header + payload.size()}, end_->outbound().region(), offset, true);
-  }
-}
-
-void ib_link::write(std::span<const std::byte> bytes, const verbs::memory_region& region, std::size_t offset,
-                    bool is_last) {
-  for (; bytes.size() > shape_.longest_write; offset += shape_.longest_write) {
-    post(IBV_WR_RDMA_WRITE, to_buffer(bytes.first(shape_.longest_write), region), false, offset);
-    bytes = bytes.subspan(shape_.longest_write);
-  }
-  post(is_last ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE, to_buffer(bytes, region), is_last, offset);
-}
-
-void ib_link::post(ibv_wr_opcode verb, ibv_sge buffer, bool signalled, std::size_t offset) {
-  // To some adapters, a buffer of no length is one of 2 GiB.
-  ibv_send_wr request{.wr_id = posted_ + 1, .sg_list = &buffer, .num_sge = buffer.length > 0 ? 1 : 0, .opcode = verb};
-  if (signalled) request.send_flags |= IBV_SEND_SIGNALED;
-  if (buffer.length > 0 && buffer.length <= end_->queues().inline_bytes()) request.send_flags |= IBV_SEND_INLINE;
-  if (verb != IBV_WR_SEND_WITH_IMM) request.wr.rdma = {end_->peer().ring_address + offset, end_->peer().ring_key};
-  if (verb != IBV_WR_RDMA_WRITE) {
-    request.imm_data = htobe32(static_cast<std::uint32_t>(consumed_));
-    reported_ = consumed_;
-    reported_position_ = consumed_position_;
-  }
-  end_->queues().post(request);
-  ++posted_;
-  unsignalled_ = signalled ? 0 : unsignalled_ + 1;
-}
-
-// What is held back here leaves the peer room for any message.
-void ib_link::return_credit() {
-  const bool is_due = 2 * (consumed_ - reported_) >= shape_.depth ||
-                      consumed_position_ - reported_position_ >= shape_.longest_footprint();
-  if (is_due && free_requests() > 0 && !fault_ && !peers_farewell_)
-    post(IBV_WR_SEND_WITH_IMM, {}, unsignalled_ + 1 >= shape_.depth);
+  guarded([&] {
+    try_once();
+    if (is_sent) return;
+    poll();
+    try_once();
+    if (!is_sent && !has_ended()) sender_.ask_for_room(payload.size());
+  });
+  if (!is_sent && has_ended()) raise_end();
+  shown_.refused_at = is_sent ? std::nullopt : std::optional(completions_taken_);
+  return is_sent;
 }
 
 std::size_t ib_link::unfinished_sends() {
-  if (completed_ < sent_) poll();
+  const auto unfinished = [&] { return sender_.sent() - sender_.completed(); };
+  if (unfinished() > 0) poll();
   // An acknowledgement may be lost as the peer ends. Its farewell then says what arrived.
-  if (completed_ < sent_ && fault_) listen();
-  if (completed_ < sent_ && (fault_ || peers_farewell_)) raise_end();
-  return sent_ - completed_;
+  if (unfinished() > 0 && fault_) listen();
+  if (unfinished() > 0 && has_ended()) raise_end();
+  shown_.completed = sender_.completed();
+  return unfinished();
 }
 
 const envelope* ib_link::peek() {
-  if (arrivals_.empty()) poll();
-  if (!arrivals_.empty()) return &arrivals_.front().head;
-  if (fault_ || (peers_farewell_ && consumed_ >= peers_farewell_->delivered)) raise_end();
+  if (receiver_.front() == nullptr) poll();
+  if (const ib_receiver::message* const next = receiver_.front()) return &next->head;
+  if (fault_ || (peers_farewell_ && receiver_.consumed() >= peers_farewell_->delivered)) raise_end();
   return nullptr;
 }
 
 bool ib_link::receive(std::byte* destination) {
-  copy_bytes(destination, arrivals_.front().payload, arrivals_.front().head.size);
+  copy_bytes(destination, receiver_.front()->payload, receiver_.front()->head.size);
   release();
   return true;
 }
 
 void ib_link::release() {
-  if (!fault_) end_->post_receive(arrivals_.front().slot);
-  consumed_position_ = arrivals_.front().ring_end;
-  arrivals_.pop_front();
-  ++consumed_;
-  return_credit();
+  guarded([&] {
+    receiver_.pop();
+    send_notices();
+  });
+}
+
+// It goes on after a fault, since the peer counts on all that this end's adapters have acknowledged.
+void ib_link::poll() noexcept {
+  for (std::size_t rail_index = 0; rail_index < rails_.size(); ++rail_index) {
+    verbs::queue_pair& queues = rails_[rail_index].queues();
+    for (const ibv_wc& completion : queues.poll()) guarded([&] { take(rail_index, completion); });
+    if (fault_) continue;
+    if (std::optional<failure> reported = queues.reported_failure()) fail(std::move(*reported));
+  }
+  sender_.complete_sends();
+  guarded([&] { send_notices(); });
+}
+
+void ib_link::take(std::size_t rail_index, const ibv_wc& completion) {
+  ++completions_taken_;
+  const bool is_receive = verbs::queue_pair::is_receive(completion);
+  if (completion.status == IBV_WC_SUCCESS)
+    return is_receive ? take_arrival(rail_index, completion) : rails_[rail_index].retire(completion);
+  const bool is_flush = completion.status == IBV_WC_WR_FLUSH_ERR;
+  if (fault_ && is_flush) return;
+  fail(rails_[rail_index].queues().diagnose(completion, is_receive ? "a receive" : "a send"), is_flush);
+}
+
+void ib_link::take_arrival(std::size_t rail_index, const ibv_wc& completion) {
+  const immediate header = immediate_of(completion);
+  sender_.add_credit(header.credit);
+  const auto read_notice = [&](auto& contents) {
+    receiver_.take_notice(rail_index, completion, std::as_writable_bytes(std::span(&contents, 1)));
+  };
+  using enum immediate::purpose;
+  switch (header.kind) {
+    case message_in_slot:
+    case message_in_ring: return receiver_.take_message(rail_index, completion, header);
+    case credit: return receiver_.take_notice(rail_index, completion, {});
+    case ring_request: return read_notice(ring_request_.emplace());
+    case ring_grant: {
+      detail::ring_grant granted;
+      read_notice(granted);
+      return sender_.take_grant(granted);
+    }
+  }
+  raise(errc::protocol_error, "an RDMA message is of no known kind");
+}
+
+void ib_link::send_notices() {
+  if (has_ended()) return;
+  if (ring_request_ && sender_.has_room_for_notice()) {
+    sender_.send_grant(receiver_.grant_ring(*ring_request_));
+    ring_request_.reset();
+  }
+  if (receiver_.is_credit_due() && sender_.has_room_for_notice()) sender_.send_credit();
 }
 
 wakeup ib_link::prepare_sleep() {
   listen();
-  poll(true);
-  return {.now = std::exchange(has_news_, false),
-          .readable = {fault_ ? -1 : descriptors()[0], peers_farewell_ ? -1 : descriptors()[1]}};
+  poll();
+  const bool is_quiet = completions_->prepare_sleep();
+  return {.now = take_news() || !is_quiet,
+          .readable = {completions_->file(), peers_farewell_ ? -1 : connection_.get()}};
 }
 
-std::array<int, 2> ib_link::descriptors() const noexcept {
-  return {end_->queues().completions().channel(), connection_.get()};
+bool ib_link::take_news() noexcept {
+  const auto before =
+      std::exchange(shown_, {receiver_.received(), sender_.completed(), shown_.refused_at, has_ended()});
+  if (shown_.refused_at) shown_.refused_at = completions_taken_;
+  return (shown_.received != before.received && receiver_.front() != nullptr) || shown_.completed != before.completed ||
+         shown_.refused_at != before.refused_at || shown_.has_ended != before.has_ended;
 }
 
 bool ib_link::drain() {
   listen();
-  poll();
-  if (completed_ < sent_ && !fault_ && !peers_farewell_) return false;
+  if (!is_delivered() && !has_ended()) return false;
   say_farewell();
   return true;
+}
+
+// Every request is acknowledged by the peer's adapter, however busy its process, so only the path can be silent.
+link_health ib_link::check_health(time_point now, clock::duration /*probe_after*/) {
+  listen();
+  poll();
+  link_health health;
+  for (std::size_t index = 0; index < rails_.size(); ++index) {
+    const rail& each = rails_[index];
+    sign_of_life& last = signs_of_life_[index];
+    if (each.retired() == each.posted() || each.retired() != last.retired) last.when = never;
+    if (each.retired() < each.posted()) last = {std::min(last.when, now), each.retired()};
+    health.silence = std::max(health.silence, now - std::min(last.when, now));
+  }
+  using enum link_health::ending;
+  health.end = peers_farewell_ && !was_reset_ ? orderly : has_ended() ? abrupt : none;
+  return health;
+}
+
+bool ib_link::is_delivered() {
+  poll();
+  return sender_.completed() == sender_.sent();
+}
+
+void ib_link::abandon() noexcept {
+  for (const rail& each : rails_) each.queues().stop();
+  fail({errc::connection_ended, "the connection was abandoned"});
+  said_farewell_ = true;
+  reset_on_close(connection_.get());
+}
+
+void ib_link::listen() noexcept {
+  if (peers_farewell_) return;
+  farewell counts;
+  const ssize_t got = uninterrupted([&] { return ::recv(connection_.get(), &counts, sizeof counts, MSG_DONTWAIT); });
+  if (got < 0 && errno == EAGAIN) return;
+  peers_farewell_ = got == sizeof counts ? counts : farewell{};
+  was_reset_ = got < 0;
+  poll();
+  sender_.complete_sends(peers_farewell_->received);
+}
+
+void ib_link::say_farewell() noexcept {
+  if (std::exchange(said_farewell_, true) || !connection_) return;
+  const farewell counts{receiver_.received(), sender_.completed()};
+  ::send(connection_.get(), &counts, sizeof counts, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+// A peer that has ended explains any failure of a queue pair.
+void ib_link::raise_end() {
+  listen();
+  if (peers_farewell_ && !(fault_ && was_reset_)) raise(errc::connection_ended, "the connection ended");
+  throw error(*fault_);
 }
 
 }  // namespace rondo::detail

@@ -135,9 +135,12 @@ class link {
 
   /// Silence is measured from call to call. After `probe_after` of it, this sends something for the peer to answer.
   virtual link_health check_health(time_point /*now*/, clock::duration /*probe_after*/) { return {}; }
-  /// Whether the peer's kernel has all that was sent.
+  /// Whether the peer's kernel, or its adapter, has all that was sent.
   virtual bool is_delivered() { return true; }
-  /// When this link is destroyed, the peer sees it break rather than end.
+  /// Whether a send completes only once it lies in the peer's memory, from which it can be read even after a break.
+  virtual bool completes_on_delivery() const noexcept { return false; }
+  /// When this link is destroyed, the peer sees it break rather than end. If `completes_on_delivery`, nothing more is
+  /// delivered to it from now on.
   virtual void abandon() noexcept {}
 };
 

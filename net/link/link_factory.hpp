@@ -36,6 +36,9 @@ class link_factory {
   /// Does what can be done without the peer, so that a failure there bothers nobody.
   virtual attempt dial() = 0;
   virtual opening answer(socket caller) = 0;
+  /// The same two for a link that is being mended, so that what is known of the network may be out of date.
+  virtual attempt dial_again() { return dial(); }
+  virtual opening answer_again(socket caller) { return answer(std::move(caller)); }
 
   /// A link to `peer` could not be made; `was_asked` if this end had come as far as asking for it. Returns true if the
   /// peer knows that too, so that the two can go on to another transport.

@@ -23,6 +23,8 @@ struct redial {
   std::uint32_t generation;
   /// For how much longer the peer's host may be silent.
   clock::duration patience;
+  /// Nothing is wrong with the present carrier, so only a better one is of use.
+  bool is_renewal = false;
 };
 
 /// One rank's links. It does no I/O: asking for a missing link only notes that its owner should open it.

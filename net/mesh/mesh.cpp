@@ -77,9 +77,8 @@ asio::awaitable<void> mesh::dial(std::shared_ptr<mesh> self, link_id id) {
 }
 
 asio::awaitable<void> mesh::dial_again(std::shared_ptr<mesh> self, redial wish) {
-  const link_request request{.rank = self->rank_, .lane = wish.id.lane, .generation = wish.generation};
   try {
-    co_await self->dial_by(wish.id, *self->factory_for(request), request, wish.patience);
+    co_await self->dial_best_again(wish);
   } catch (...) {
     if (const std::shared_ptr<client> owner = self->client_) owner->redial_failed(wish, current_failure());
   }
@@ -112,6 +111,31 @@ asio::awaitable<void> mesh::dial_best(link_id id) {
   throw error(std::move(passed_over));
 }
 
+// A link that has been on RDMA tries that first, and goes on trying if it may not use TCP.
+asio::awaitable<void> mesh::dial_best_again(redial wish) {
+  link_request by_tcp{rank_, wish.id.lane, transport::tcp, {}, 0, wish.generation};
+  const link_request by_rdma{rank_, wish.id.lane, transport::ib, "it was mended", 0, wish.generation};
+  link_factory* const tcp = factory_for(by_tcp);
+  const time_point give_up = clock::now() + wish.patience;
+  const auto patience = [&] { return std::max(give_up - clock::now(), std::min(limits_.dial, wish.patience)); };
+  while (state_of(wish.id).has_used_rdma) {
+    try {
+      co_return co_await dial_by(wish.id, *factory_for(by_rdma), by_rdma, patience());
+    } catch (const error& trouble) {
+      const error_code code = trouble.code();
+      const bool is_late = clock::now() >= give_up;
+      const bool is_peer_lost =
+          code == errc::connection_refused || code == errc::rank_left || (code == errc::unreachable && is_late);
+      const bool is_hopeless = tcp == nullptr && (is_late || code == errc::limit_reached);
+      if (is_peer_lost || is_hopeless || wish.is_renewal || code == errc::cancelled) throw;
+      by_tcp.reason = fmt::format("it was mended; not ib: {}", trouble.what());
+    }
+    if (tcp != nullptr) break;
+    co_await sleep_until(clock::now() + limits_.check_every);
+  }
+  co_await dial_by(wish.id, *tcp, by_tcp, patience());
+}
+
 asio::awaitable<socket> mesh::call(int peer, socket_type over, clock::duration patience) {
   const member& callee = job_->members[peer];
   if (!is_remote(peer)) co_return co_await board_->dial(callee, job_->group, over);
@@ -122,8 +146,8 @@ asio::awaitable<socket> mesh::call(int peer, socket_type over, clock::duration p
 // Both ends may dial a link's first connection at once. Then the higher rank's call stands, and the other is turned
 // down. If a connection breaks before the reply, the peer may have opened the link, and then dials again itself.
 asio::awaitable<void> mesh::dial_by(link_id id, link_factory& way, link_request request, clock::duration patience) {
-  const link_factory::attempt prepared = way.dial();
   const bool is_first = request.generation == 0;
+  const link_factory::attempt prepared = is_first ? way.dial() : way.dial_again();
   stage& reached = state_of(id).stage;
   time_point give_up = never;
   for (clock::duration pause = std::chrono::milliseconds(1);; pause = std::min(2 * pause, limits_.dial / 4)) {
@@ -150,7 +174,7 @@ asio::awaitable<void> mesh::dial_by(link_id id, link_factory& way, link_request 
       }
     } catch (const error& trouble) {
       reply.reset();
-      if (trouble.code() == errc::cancelled || !is_resumable(id.peer, request.kind)) throw;
+      if (trouble.code() == errc::cancelled || !is_resumable(id.peer, request)) throw;
       give_up = std::min(give_up, clock::now() + limits_.give_up - limits_.stuck);
       if (clock::now() >= give_up)
         raise(errc::unreachable, "new connections open, but do not last: {}", trouble.what());
@@ -172,7 +196,9 @@ asio::awaitable<void> mesh::open_over(socket connection, link_id id, const link_
   if (is_remote(id.peer)) keep_alive(connection.native_handle());
   std::unique_ptr<link> opened = co_await prepared.set_up(std::move(connection));
   state_of(id).stage = stage::open;
-  if (!is_resumable(id.peer, request.kind) || !carries_data(id.lane))
+  const bool has_fallen_back = request.kind == transport::tcp && state_of(id).has_used_rdma;
+  if (has_fallen_back && client_) tasks_.spawn(return_to_rdma(shared_from_this(), id, request.generation));
+  if (request.kind != transport::tcp || !is_remote(id.peer) || !carries_data(id.lane))
     co_return hand_over(id, std::move(opened), request);
 
   const std::vector<route> cards = board_->routes().cards_to(peer, taken);
@@ -180,7 +206,7 @@ asio::awaitable<void> mesh::open_over(socket connection, link_id id, const link_
   streams->serve(*opened);
   hand_over(id, std::move(opened), request, streams);
   const std::optional<route> usual = board_->routes().usual_route_to(peer.id);
-  if (client_ && usual && std::ranges::count(cards, usual->target, &route::target) == 0)
+  if (client_ && !has_fallen_back && usual && std::ranges::count(cards, usual->target, &route::target) == 0)
     tasks_.spawn(return_to(shared_from_this(), id, *usual));
 }
 
@@ -201,6 +227,16 @@ asio::awaitable<void> mesh::return_to(std::shared_ptr<mesh> self, link_id id, ro
   }
 }
 
+asio::awaitable<void> mesh::return_to_rdma(std::shared_ptr<mesh> self, link_id id, std::uint32_t generation) {
+  constexpr clock::duration longest_pause = std::chrono::minutes(5);
+  for (clock::duration pause = self->limits_.stuck;; pause = std::min(2 * pause, longest_pause)) {
+    co_await sleep_until(clock::now() + pause);
+    const std::shared_ptr<client> owner = self->client_;
+    if (!owner || self->state_of(id).generation != generation) co_return;
+    owner->better_route_found(id);
+  }
+}
+
 std::shared_ptr<stream_dialler> mesh::streams_for(link_id id, std::uint32_t generation, std::vector<route> cards) {
   const auto deliver = [weak = weak_from_this(), id, generation](int number, socket connection) {
     if (const auto self = weak.lock()) self->hand_over_stream(id, generation, number, std::move(connection));
@@ -216,11 +252,17 @@ link_factory* mesh::factory_for(const link_request& request) const {
   return found == ways.end() ? nullptr : found->get();
 }
 
+// Within a host, TCP is resumable only where it has taken over from RDMA.
+bool mesh::is_resumable(int peer, const link_request& request) const {
+  if (request.kind != transport::tcp) return request.kind == transport::ib;
+  return is_remote(peer) || (request.generation != 0 && request.lane != lane::control);
+}
+
 // Whether a rank of this job could have made the request.
 bool mesh::is_valid(const link_request& request) const {
   return request.rank >= 0 && request.rank < job_->size() && request.rank != rank_ && request.lane <= lane::control &&
          request.stream < max_streams && factory_for(request) != nullptr &&
-         (request.generation == 0 || is_resumable(request.rank, request.kind));
+         (request.generation == 0 || is_resumable(request.rank, request));
 }
 
 asio::awaitable<void> mesh::answer(std::shared_ptr<mesh> self, socket caller) {
@@ -241,7 +283,9 @@ asio::awaitable<void> mesh::answer(std::shared_ptr<mesh> self, socket caller) {
   if (request.generation == 0) reached = stage::open;
   try {
     co_await send_message(caller, reply);
-    std::unique_ptr<link> opened = co_await way.answer(std::move(caller));
+    link_factory::opening opening =
+        request.generation == 0 ? way.answer(std::move(caller)) : way.answer_again(std::move(caller));
+    std::unique_ptr<link> opened = co_await std::move(opening);
     reached = stage::open;
     self->hand_over(id, std::move(opened), request);
   } catch (...) {
@@ -261,10 +305,12 @@ void mesh::hand_over(link_id id, std::unique_ptr<link> opened, const link_reques
   const std::shared_ptr<client> owner = client_;
   if (!owner) return;
   std::optional<std::uint32_t> generation;
-  if (is_resumable(id.peer, request.kind)) generation = request.generation;
+  if (is_resumable(id.peer, request)) generation = request.generation;
   link_state& state = state_of(id);
   // The client drops any other.
-  const bool is_latest = !std::exchange(state.has_opened, true) || request.generation > state.generation;
+  const bool is_new = !std::exchange(state.has_opened, true);
+  const bool is_latest = is_new || request.generation > state.generation;
+  state.has_used_rdma |= request.kind == transport::ib;
   if (is_latest) {
     state.generation = request.generation;
     if (state.streams) state.streams->stop();
@@ -272,9 +318,9 @@ void mesh::hand_over(link_id id, std::unique_ptr<link> opened, const link_reques
     if (state.dialled < state.generation) state.redials.cancel();
   }
   if (is_remote(id.peer)) opened->set_path(ways_.path_between(job_->members[rank_], job_->members[id.peer]));
-  std::string reason = request.generation == 0 ? request.reason : "its first connection broke as it opened";
+  std::string reason = is_new && request.generation != 0 ? "its first connection broke as it opened" : request.reason;
   if (const std::string path = opened->describe(); !path.empty()) reason += "; on " + path;
-  if (carries_data(id.lane) && request.generation == 0)
+  if (carries_data(id.lane) && is_latest && !reason.empty())
     board_->log().info("rank {} is reached by {} ({})", id.peer, to_string(opened->kind()), reason);
   owner->link_opened(id, std::move(opened), std::move(reason), generation);
 }

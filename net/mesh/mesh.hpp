@@ -14,8 +14,9 @@ class mesh : public std::enable_shared_from_this<mesh> {
    public:
     client(const client&) = delete;
     client& operator=(const client&) = delete;
-    /// `reason` says why it has this transport. A TCP link between hosts has a `generation`: it is the carrier of a
-    /// `resumable_link`, and may be followed by others.
+    /// `reason` says why it has this transport. An RDMA link, or a TCP link between hosts, has a `generation`: it is
+    /// the carrier of a `resumable_link`, and may be followed by others. Their reason is empty while only TCP is in
+    /// question.
     virtual void link_opened(link_id id, std::unique_ptr<link> opened, std::string reason,
                              std::optional<std::uint32_t> generation) = 0;
     virtual void link_failed(link_id id, const failure& cause) = 0;
@@ -51,6 +52,7 @@ class mesh : public std::enable_shared_from_this<mesh> {
 
     mesh::stage stage = stage::dialling;
     bool has_opened = false;
+    bool has_used_rdma = false;
     /// The latest that has been opened, and that has been dialled.
     std::uint32_t generation = 0;
     std::uint32_t dialled = 0;
@@ -61,8 +63,10 @@ class mesh : public std::enable_shared_from_this<mesh> {
   static asio::awaitable<void> dial(std::shared_ptr<mesh> self, link_id id);
   static asio::awaitable<void> dial_again(std::shared_ptr<mesh> self, redial wish);
   static asio::awaitable<void> return_to(std::shared_ptr<mesh> self, link_id id, route usual);
+  static asio::awaitable<void> return_to_rdma(std::shared_ptr<mesh> self, link_id id, std::uint32_t generation);
   static asio::awaitable<void> answer(std::shared_ptr<mesh> self, socket caller);
   asio::awaitable<void> dial_best(link_id id);
+  asio::awaitable<void> dial_best_again(redial wish);
   asio::awaitable<void> dial_by(link_id id, link_factory& way, link_request request, clock::duration patience);
   asio::awaitable<socket> call(int peer, socket_type over, clock::duration patience);
   asio::awaitable<void> open_over(socket connection, link_id id, const link_factory::attempt& prepared,
@@ -71,7 +75,7 @@ class mesh : public std::enable_shared_from_this<mesh> {
 
   link_state& state_of(link_id id) { return links_.try_emplace(id, board_->strand()).first->second; }
   bool is_remote(int peer) const { return job_->members[peer].host_key != board_->self().host_key; }
-  bool is_resumable(int peer, transport kind) const { return kind == transport::tcp && is_remote(peer); }
+  bool is_resumable(int peer, const link_request& request) const;
   link_factory* factory_for(const link_request& request) const;
   bool is_valid(const link_request& request) const;
   void hand_over(link_id id, std::unique_ptr<link> opened, const link_request& request,

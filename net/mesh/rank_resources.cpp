@@ -22,7 +22,10 @@ rank_resources::rank_resources(const options& settings) {
 
 void rank_resources::learn_from(const roster& job, int rank) {
   const member& self = job.members[rank];
-  if (!local_rank) local_rank = std::ranges::count(std::span(job.members).first(rank), self.machine, &member::machine);
+  const auto on_this_machine = [&](int ranks) {
+    return static_cast<int>(std::ranges::count(std::span(job.members).first(ranks), self.machine, &member::machine));
+  };
+  if (!position) position = {on_this_machine(rank), on_this_machine(job.size())};
   rivals.for_thread |= std::ranges::count(job.members, self.context, &member::context) > 1;
   rivals.for_core |= is_crowded(job.members, self.machine);
   rivals.for_quota |= is_short_of_quota(job.members, self);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "net/bootstrap/switchboard.hpp"
+#include "net/ib/rail_choice.hpp"
 #include "net/link/shared_path.hpp"
 #include "net/shm/segment.hpp"
 #include "runtime/async/spin_policy.hpp"
@@ -25,9 +26,8 @@ struct rank_resources {
   /// Null unless the settings ask for one.
   std::shared_ptr<trace_file> trace;
 
-  /// This rank's number among those of its machine, by which it chooses an adapter. It comes from the first
-  /// communicator, so that splits keep the same adapter.
-  std::optional<int> local_rank;
+  /// By this the rank chooses its adapters. It comes from the first communicator, so that splits keep the same ones.
+  std::optional<local_position> position;
   /// Gathered over all of this rank's communicators, since the ranks that a split leaves out still compete with it.
   competition rivals;
 };

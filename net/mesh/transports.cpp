@@ -8,21 +8,15 @@
 namespace rondo::detail {
 namespace {
 
-// The ring is all that an RDMA link has in flight. It is registered memory, for each peer, so its cap is lower.
-ib_shape ib_shape_for(const message_limits& limits) {
-  ib_shape shape{.largest_message = static_cast<std::uint32_t>(limits.remote)};
-  shape.ring_messages = std::clamp<std::size_t>(limits.in_flight / limits.remote, shape.ring_messages, 128);
-  shape.depth = std::max(shape.depth, shape.ring_messages);
-  return shape;
-}
-
 std::unique_ptr<link_factory> make_factory(transport kind, const rank_resources& rank, const message_limits& limits) {
   const switchboard& board = *rank.board;
   switch (kind) {
     case transport::shm: return std::make_unique<shm_factory>(board.self(), rank.segments, limits.local);
     case transport::ib:
-      return std::make_unique<ib_factory>(board.executor(), board.settings(), board.log(), rank.segments->registered(),
-                                          rank.local_rank.value_or(0), ib_shape_for(limits));
+      return std::make_unique<ib_factory>(
+          board.executor(), board.settings(), board.log(), rank.segments->registered(),
+          rank.position.value_or(local_position()),
+          ib_shape{.largest_message = static_cast<std::uint32_t>(limits.remote), .in_flight = limits.in_flight});
     case transport::tcp: break;
   }
   return std::make_unique<tcp_factory>(board.settings().streams);

@@ -9,14 +9,17 @@
 
 namespace rondo::detail {
 
-/// Copies of messages, oldest first. A payload stays where it is until its message is popped.
+/// Copies of messages, or references to them, oldest first. A payload stays where it is until its message is popped.
 class message_queue {
  public:
   struct message {
     envelope head;
+    const std::byte* bytes;
+    /// Empty for a reference.
     pooled_bytes storage;
 
-    std::span<const std::byte> payload() const noexcept { return {storage.data(), head.size}; }
+    bool is_copy() const noexcept { return storage.data() != nullptr; }
+    std::span<const std::byte> payload() const noexcept { return {bytes, head.size}; }
   };
 
   /// What a message counts for against a limit. Even an empty one takes memory.
@@ -32,7 +35,18 @@ class message_queue {
   message copy_of(const label& head, std::span<const std::byte> payload) const {
     pooled_bytes storage(*memory_, std::max<std::size_t>(payload.size(), 1));
     std::ranges::copy(payload, storage.data());
-    return {{head, static_cast<std::uint32_t>(payload.size())}, std::move(storage)};
+    const std::byte* const bytes = storage.data();
+    return {{head, static_cast<std::uint32_t>(payload.size())}, bytes, std::move(storage)};
+  }
+
+  static message reference_to(const label& head, std::span<const std::byte> payload) noexcept {
+    return {{head, static_cast<std::uint32_t>(payload.size())}, payload.data(), {}};
+  }
+
+  void copy_references_from(std::size_t first) {
+    for (std::size_t index = first; index < size(); ++index) {
+      if (message& each = messages_[index]; !each.is_copy()) each = copy_of(each.head.label, each.payload());
+    }
   }
 
   void push(message copy) {

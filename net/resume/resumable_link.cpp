@@ -93,6 +93,10 @@ void resumable_link::give_up(failure why) {
 std::unique_ptr<link> resumable_link::resume(std::unique_ptr<link> carrier, std::uint32_t generation) {
   if (!breakage_) unless_broken([&] { retire_sends(); });
   carrier_->abandon();
+  if (carrier_->completes_on_delivery()) {
+    set_input_aside();  // The peer keeps no copy of what our adapter has acknowledged, so read it all now.
+    kept_.copy_references_from(completed_ - acknowledged_);
+  }
   std::swap(carrier_, carrier);
   generation_ = generation;
   breakage_.reset();
@@ -115,8 +119,10 @@ bool resumable_link::try_send(const label& head, std::span<const std::byte> payl
   has_refused_send_ = is_over() || !is_caught_up() || kept_.weight() >= window_ ||
                       !unless_broken([&] { return hand_over(head, payload); });
   if (has_refused_send_) return stall();
-  // Only now, so that the peer need not wait for the copy.
-  kept_.push(kept_.copy_of(head, payload));
+  // The copy comes only now, so that the peer need not wait for it. A peer that has not spoken yet may still fail to
+  // open its end, and drop what its adapter has taken.
+  kept_.push(has_heard_peer_ && carrier_->completes_on_delivery() ? message_queue::reference_to(head, payload)
+                                                                  : kept_.copy_of(head, payload));
   needed_ = accepted();
   ++handed_;
   sent_since_look_ += share_of_batch(payload.size(), batch_);
@@ -171,6 +177,9 @@ void resumable_link::catch_up() {
     if (awaits_resume_) return false;
     for (; handed_ < accepted(); ++handed_) {
       const message_queue::message& lost = kept_[handed_ - acknowledged_];
+      is_beyond_mending_ = !lost.is_copy();
+      if (is_beyond_mending_)
+        raise(errc::rdma_failed, "the peer's adapter has lost a message that it had acknowledged");
       if (!hand_over(lost.head.label, lost.payload())) return false;
       record_news();
     }
@@ -198,6 +207,7 @@ const envelope* resumable_link::next_on_carrier() {
   while (is_reading_) {
     const envelope* const next = carrier_->peek();
     if (next == nullptr) return nullptr;
+    has_heard_peer_ = true;
     const auto said = std::bit_cast<note>(next->label);
     if (said.end != note::mark) {
       if (awaits_resume_ || (head_ && set_aside_.empty() && head_->size != next->size))
@@ -289,7 +299,7 @@ const std::byte* resumable_link::borrow() {
     const std::byte* const lent = unless_broken([&] { return next_on_carrier() ? carrier_->borrow() : nullptr; });
     if (lent != nullptr) return lent;
   }
-  if (!set_aside_.empty()) return set_aside_[0].storage.data();
+  if (!set_aside_.empty()) return set_aside_[0].bytes;
   stall();
   return nullptr;
 }

@@ -12,6 +12,9 @@ namespace rondo::detail {
 /// the peer says that it has consumed it. If the carrier breaks, calls find nothing to do until its owner supplies a
 /// new one. The two ends then tell each other how many messages have arrived, and send the rest again.
 ///
+/// A carrier that `completes_on_delivery` needs no copies: until a send is complete its payload is still there, and
+/// after that the peer has it.
+///
 /// A sender waits while it keeps a whole window. The acknowledgement that it needs may be behind messages that its user
 /// does not want yet, so it sets those aside; the peer's window bounds them.
 ///
@@ -75,6 +78,8 @@ class resumable_link final : public link {
   bool has_work() const noexcept;
   /// Why the carrier is of no more use.
   const std::optional<failure>& breakage() const noexcept { return breakage_; }
+  /// The peer lacks a message that is not kept, so another carrier would not help.
+  bool is_beyond_mending() const noexcept { return is_beyond_mending_; }
   /// The peer has said goodbye, or has been given up.
   bool is_over() const noexcept { return end_.has_value(); }
   /// Whether the peer's host may lack a message that was accepted, and that is not optional.
@@ -112,6 +117,8 @@ class resumable_link final : public link {
   std::function<void()> on_break_;
   std::optional<failure> breakage_;
   std::optional<failure> end_;
+  bool is_beyond_mending_ = false;
+  bool has_heard_peer_ = false;
   bool is_reading_ = true;
   bool owes_resume_;
   bool awaits_resume_;

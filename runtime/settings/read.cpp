@@ -44,6 +44,14 @@ class settings_reader {
     if (setting) field = parse(*setting);
   }
 
+  /// For another library's variable, which is never suggested in place of a misspelt one.
+  template <class Field, class Parse>
+  void read_foreign(Field& field, Parse parse, std::string_view name) const {
+    if (const std::optional<variable> setting = find_unquoted(name)) field = parse(*setting);
+  }
+
+  bool is_set(std::string_view name) const { return find_unquoted(name).has_value(); }
+
   /// For text in which blanks and quotes may be meant.
   void read_verbatim(std::string& field, std::string_view name) {
     known_.push_back(name);
@@ -114,6 +122,8 @@ options read_options(const environment& source, options settings) {
   reader.read(settings.ib_tc, zero_to(255), "RONDO_IB_TC", "NCCL_IB_TC");
   reader.read(settings.ib_sl, zero_to(15), "RONDO_IB_SL", "NCCL_IB_SL");
   reader.read(settings.ib_timeout, from_to(0, 31), "RONDO_IB_TIMEOUT", "NCCL_IB_TIMEOUT");
+  reader.read(settings.ib_pkey, from_to(-1, max_pkey_index), "RONDO_IB_PKEY", "NCCL_IB_PKEY");
+  if (!reader.is_set("RONDO_TRANSPORT")) reader.read_foreign(settings.ib_disable, parse_boolean, "NCCL_IB_DISABLE");
   reader.read(settings.join_timeout, parse_timeout, "RONDO_JOIN_TIMEOUT");
   reader.read(settings.timeout, parse_timeout, "RONDO_TIMEOUT");
   reader.read(settings.unreachable_timeout, parse_timeout, "RONDO_UNREACHABLE_TIMEOUT");

@@ -57,6 +57,7 @@ void validate(const options& settings) {
   }
   adapter_filter::parse({"options.ib_hca", settings.ib_hca});
   validate_range("ib_gid_index", settings.ib_gid_index, -1, 255);
+  validate_range("ib_pkey", settings.ib_pkey, -1, max_pkey_index);
   validate_range("ib_tc", settings.ib_tc, 0, 255);
   validate_range("ib_sl", settings.ib_sl, 0, 15);
   validate_range("ib_timeout", settings.ib_timeout, 0, 31);

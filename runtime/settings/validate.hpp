@@ -10,6 +10,7 @@ inline constexpr int max_ranks = 4096;
 inline constexpr std::chrono::milliseconds max_timeout = std::chrono::years(100);
 
 inline constexpr int max_streams = 16;
+inline constexpr int max_pkey_index = 65535;
 inline constexpr std::size_t max_eager_limit = std::size_t{16} << 20U;
 inline constexpr std::size_t max_message_limit = std::size_t{1} << 48U;
 inline constexpr std::size_t longest_site_name = 255;

@@ -1,7 +1,8 @@
 #include "runtime/verbs/completion_service.hpp"
 
+#include "runtime/async/task_group.hpp"
+
 #include <boost/asio/posix/stream_descriptor.hpp>
-#include <boost/asio/use_awaitable.hpp>
 
 #include <algorithm>
 #include <atomic>
@@ -21,7 +22,9 @@ struct lent_descriptor : asio::posix::stream_descriptor {
 bool ruins(const ibv_async_event& event, queue_pair& pair) {
   switch (event.event_type) {
     case IBV_EVENT_DEVICE_FATAL: return true;
-    case IBV_EVENT_CQ_ERR: return event.element.cq == pair.completions().get();
+    case IBV_EVENT_CQ_ERR: return event.element.cq == pair.inbox().queue();
+    // The event may have waited since before the queue pair was made.
+    case IBV_EVENT_PORT_ERR: return event.element.port_num == pair.port() && pair.port_trouble().has_value();
     case IBV_EVENT_QP_FATAL:
     case IBV_EVENT_QP_REQ_ERR:
     case IBV_EVENT_QP_ACCESS_ERR: return event.element.qp == pair.get();
@@ -29,7 +32,6 @@ bool ruins(const ibv_async_event& event, queue_pair& pair) {
   }
 }
 
-// A port that comes back before the retries have run out loses nothing, so these fail no queue.
 bool concerns_a_port(const ibv_async_event& event) {
   return event.event_type == IBV_EVENT_PORT_ERR || event.event_type == IBV_EVENT_PORT_ACTIVE ||
          event.event_type == IBV_EVENT_LID_CHANGE || event.event_type == IBV_EVENT_PKEY_CHANGE;
@@ -97,7 +99,10 @@ class event_watch : public std::enable_shared_from_this<event_watch> {
       log.info("{} reports: {}", adapter_->name(), news);
     }
     for (const auto& [pair, unused] : pairs_) {
-      if (ruins(event, *pair)) pair->fail(std::string(news));
+      if (!ruins(event, *pair)) continue;
+      pair->fail(news);
+      if (event.event_type == IBV_EVENT_CQ_ERR)
+        pair->inbox().shared().fail(pair->reported_failure().value_or(failure()));
     }
   }
 
@@ -122,11 +127,12 @@ std::shared_ptr<device> completion_service::open(const std::string& name) {
 }
 
 std::shared_ptr<queue_pair> completion_service::make_queue_pair(const asio::any_io_executor& executor,
-                                                                const std::shared_ptr<device>& adapter, int port,
-                                                                queue_sizes sizes, logger log) {
+                                                                const std::shared_ptr<completion_queue>& completions,
+                                                                queue_setup setup, logger log) {
   const std::lock_guard lock(mutex_);
-  const std::shared_ptr<event_watch> watch = *std::ranges::find(watches_, adapter, &event_watch::adapter);
-  std::shared_ptr<queue_pair> made(new queue_pair(adapter, port, sizes), [watch](queue_pair* pair) {
+  const std::shared_ptr<event_watch> watch =
+      *std::ranges::find(watches_, completions->adapter(), &event_watch::adapter);
+  std::shared_ptr<queue_pair> made(new queue_pair(completions, setup), [watch](queue_pair* pair) {
     watch->remove(*pair);
     delete pair;
   });
@@ -134,13 +140,13 @@ std::shared_ptr<queue_pair> completion_service::make_queue_pair(const asio::any_
   return made;
 }
 
-asio::awaitable<std::span<const ibv_wc>> completion_service::async_poll(completion_queue& queue) {
-  lent_descriptor channel(co_await asio::this_coro::executor, queue.channel());
-  for (;;) {
-    queue.arm();
-    if (const std::span<const ibv_wc> found = queue.poll(); !found.empty()) co_return found;
-    co_await channel.async_wait(lent_descriptor::wait_read, asio::use_awaitable);
-  }
+asio::awaitable<void> completion_service::async_wait(completion_set& queues, time_point latest) {
+  if (!queues.prepare_sleep()) co_return;
+  const asio::any_io_executor executor = co_await asio::this_coro::executor;
+  const auto readable = std::make_shared<strand_event>(executor);
+  lent_descriptor file(executor, queues.file());
+  file.async_wait(lent_descriptor::wait_read, [readable](boost::system::error_code) { readable->notify(); });
+  co_await readable->wait(latest);
 }
 
 // Requests that are in flight end with their queue pairs, whose owners the context shuts down too.

@@ -2,6 +2,8 @@
 
 #include "runtime/async/io_core.hpp"
 #include "runtime/log/logger.hpp"
+#include "runtime/os/clock.hpp"
+#include "runtime/verbs/completion_set.hpp"
 #include "runtime/verbs/queue_pair.hpp"
 
 #include <boost/asio/awaitable.hpp>
@@ -28,13 +30,13 @@ class completion_service final : public asio::execution_context::service {
   /// The same object each time, so that what one link has pinned serves all, until the adapter fails.
   std::shared_ptr<device> open(const std::string& name);
 
-  /// `adapter` is from `open`. While the result lives, `run()` does not return. It may outlive the context.
+  /// The queue's adapter is from `open`. While the result lives, `run()` does not return. It may outlive the context.
   std::shared_ptr<queue_pair> make_queue_pair(const asio::any_io_executor& executor,
-                                              const std::shared_ptr<device>& adapter, int port, queue_sizes sizes,
+                                              const std::shared_ptr<completion_queue>& completions, queue_setup setup,
                                               logger log);
 
-  /// Sleeps until `queue` has completions, and returns a batch.
-  static asio::awaitable<std::span<const ibv_wc>> async_poll(completion_queue& queue);
+  /// Sleeps until something may have completed, or until `latest`. Await it on a strand.
+  static asio::awaitable<void> async_wait(completion_set& queues, time_point latest);
 
  private:
   void shutdown() override;

@@ -27,6 +27,10 @@ class device {
   ibv_port_attr query_port(int port) const;
   /// The entries of the port's table that are in use.
   std::vector<ibv_gid_entry> query_gids(int port) const;
+  /// 0 if there is no such entry.
+  std::uint16_t query_pkey(int port, int index) const;
+  /// The size of its largest completion queue.
+  std::uint32_t most_completions() const noexcept { return most_completions_; }
 
  private:
   std::string name_;
@@ -35,17 +39,22 @@ class device {
   library_descriptor events_;
   handle<ibv_pd> domain_;
   int ports_ = 0;
+  std::uint32_t most_completions_ = 0;
 };
 
 /// Memory that is pinned, so that an adapter can reach it.
 class memory_region {
  public:
-  enum class access : bool { local_read, remote_write };
+  /// Each allows what those before it do.
+  enum class access : std::uint8_t { local_read, local_write, remote_write };
 
   /// A failure shows the size and RLIMIT_MEMLOCK.
   memory_region(std::shared_ptr<device> adapter, std::span<const std::byte> bytes, access allowed);
 
-  std::uint32_t local_key() const noexcept { return region_->lkey; }
+  /// For a work request. `bytes` must lie in the region.
+  ibv_sge buffer(std::span<const std::byte> bytes) const noexcept {
+    return {reinterpret_cast<std::uintptr_t>(bytes.data()), static_cast<std::uint32_t>(bytes.size()), region_->lkey};
+  }
   std::uint32_t remote_key() const noexcept { return region_->rkey; }
 
  private:

@@ -2,10 +2,6 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <sys/mman.h>
-
-#include <charconv>
-#include <fstream>
 
 namespace rondo::detail::verbs {
 namespace {
@@ -31,11 +27,12 @@ library load() {
   find(loaded.query_device, "ibv_query_device");
   find(loaded.query_port, "ibv_query_port");
   find(loaded.query_gid_table, "_ibv_query_gid_table");
+  find(loaded.query_pkey, "ibv_query_pkey");
   find(loaded.get_async_event, "ibv_get_async_event");
   find(loaded.ack_async_event, "ibv_ack_async_event");
   find(loaded.alloc_pd, "ibv_alloc_pd");
   find(loaded.dealloc_pd, "ibv_dealloc_pd");
-  find(loaded.reg_mr, "ibv_reg_mr");
+  find(loaded.reg_mr_iova2, "ibv_reg_mr_iova2");
   find(loaded.dereg_mr, "ibv_dereg_mr");
   find(loaded.create_comp_channel, "ibv_create_comp_channel");
   find(loaded.destroy_comp_channel, "ibv_destroy_comp_channel");
@@ -56,31 +53,23 @@ library load() {
 
 }  // namespace
 
-const library& library::instance() {
-  static const library loaded = load();
+library& library::instance() {
+  static library loaded = load();
   return loaded;
 }
 
-void raise_verbs(std::string_view device, std::string_view action, int number) {
+failure verbs_failure(std::string_view device, std::string_view action, int number) {
   failure cause = system_failure(fmt::format("{}: {}", device, action), number);
   if (cause.code != errc::limit_reached) cause.code = errc::rdma_failed;
-  throw error(std::move(cause));
+  return cause;
+}
+
+void raise_verbs(std::string_view device, std::string_view action, int number) {
+  throw error(verbs_failure(device, action, number));
 }
 
 library_descriptor::library_descriptor(int number) : file_(descriptor::adopt(number)) {
   ::fcntl(number, F_SETFL, ::fcntl(number, F_GETFL) | O_NONBLOCK);
-}
-
-void keep_device_mappings_from_children() {
-  std::ifstream mappings("/proc/self/maps");
-  for (std::string line; std::getline(mappings, line);) {
-    if (line.find(" /dev/infiniband/uverbs") == std::string::npos) continue;
-    std::uintptr_t begin = 0;
-    std::uintptr_t end = 0;
-    const char* const last = line.data() + line.size();
-    std::from_chars(std::from_chars(line.data(), last, begin, 16).ptr + 1, last, end, 16);
-    ::madvise(reinterpret_cast<void*>(begin), end - begin, MADV_DONTFORK);  // NOLINT(performance-no-int-to-ptr)
-  }
 }
 
 }  // namespace rondo::detail::verbs

@@ -13,8 +13,8 @@ namespace rondo::detail::verbs {
 /// libibverbs, loaded on first use so that a host without it can run the same binary. The calls of the data path are
 /// inline functions of its header, and need no entry.
 struct library {
-  /// Throws `rdma_failed` if it does not load.
-  static const library& instance();
+  /// Throws `rdma_failed` if it does not load. Only tests change it, to imitate adapters.
+  static library& instance();
 
   decltype(&::ibv_get_device_list) get_device_list;
   decltype(&::ibv_free_device_list) free_device_list;
@@ -24,11 +24,13 @@ struct library {
   decltype(&::ibv_query_device) query_device;
   int (*query_port)(ibv_context*, std::uint8_t, ibv_port_attr*);
   decltype(&::_ibv_query_gid_table) query_gid_table;
+  decltype(&::ibv_query_pkey) query_pkey;
   decltype(&::ibv_get_async_event) get_async_event;
   decltype(&::ibv_ack_async_event) ack_async_event;
   decltype(&::ibv_alloc_pd) alloc_pd;
   decltype(&::ibv_dealloc_pd) dealloc_pd;
-  decltype(&::ibv_reg_mr) reg_mr;
+  /// Unlike `ibv_reg_mr`, it drops the optional flags that the kernel does not know.
+  decltype(&::ibv_reg_mr_iova2) reg_mr_iova2;
   decltype(&::ibv_dereg_mr) dereg_mr;
   decltype(&::ibv_create_comp_channel) create_comp_channel;
   decltype(&::ibv_destroy_comp_channel) destroy_comp_channel;
@@ -49,7 +51,8 @@ struct library {
 
 inline const library& ibv() { return library::instance(); }
 
-/// Throws `rdma_failed`, or `limit_reached` for a shortage.
+/// `rdma_failed`, or `limit_reached` for a shortage.
+failure verbs_failure(std::string_view device, std::string_view action, int number);
 [[noreturn]] void raise_verbs(std::string_view device, std::string_view action, int number = errno);
 
 template <class Object>
@@ -57,9 +60,10 @@ struct destroyer {
   int (*destroy)(Object*) = nullptr;
   int process = ::getpid();
 
-  // A forked child's copy is its parent's object.
+  /// A forked child's copy is its parent's object.
+  bool is_inherited() const noexcept { return ::getpid() != process; }
   void operator()(Object* object) const noexcept {
-    if (::getpid() == process) destroy(object);
+    if (!is_inherited()) destroy(object);
   }
 };
 
@@ -86,8 +90,5 @@ class library_descriptor {
  private:
   descriptor file_;
 };
-
-/// Providers map queues and doorbells from the device's file, and a child's copy of one would keep that file open.
-void keep_device_mappings_from_children();
 
 }  // namespace rondo::detail::verbs

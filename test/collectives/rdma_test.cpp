@@ -6,6 +6,7 @@
 #include "test/support/collective_case.hpp"
 #include "test/support/drill.hpp"
 #include "test/support/network_namespace.hpp"
+#include "test/support/two_hosts.hpp"
 
 #include <boost/asio/io_context.hpp>
 #include <boost/test/unit_test.hpp>
@@ -135,8 +136,10 @@ BOOST_AUTO_TEST_CASE(memory_is_pinned_from_its_first_send_until_its_owner_lets_g
   const std::size_t at_first = pinned_bytes();
   {
     two_ranks job;
-    const std::size_t for_links = pinned_bytes();
+    BOOST_TEST(pinned_bytes() - at_first <= 2 * (128U << 10U));
     std::vector<int> plain(mebibyte / 4, 7);
+    job.transfer(plain);
+    const std::size_t for_links = pinned_bytes();
     job.transfer(plain);
     BOOST_TEST(pinned_bytes() == for_links);
     {
@@ -250,32 +253,55 @@ BOOST_AUTO_TEST_CASE(a_killed_rank_is_named_and_the_rest_recover) {
   });
 }
 
-BOOST_AUTO_TEST_CASE(a_port_that_goes_down_is_named_and_the_job_recovers_without_it) {
-  if (!has_rdma()) return;
-  const char* const interface = std::getenv("RXE_INTERFACE");  // NOLINT(concurrency-mt-unsafe): one thread.
-  if (interface == nullptr) return skip("only a port of rxe-vm's may be taken down");
-  options settings = test_options(transport::ib);
-  settings.transports.push_back(transport::tcp);
-  settings.ib_timeout = 16;
-  drill job(2, settings);
-  job.run([&](communicator& comm) -> asio::awaitable<void> {
-    co_await comm.async_barrier();
-    co_await job.meet();
-    if (comm.rank() == 0) run_command(fmt::format("ip link set {} down", interface));
-    // With no operation outstanding, only the service can notice.
-    while (!has(job.log(), "rxe0 port 1 reports: port error")) co_await pause_for(10ms);
-    co_await job.meet();
-    const failure why = co_await all_reduce_until_it_fails(comm);
-    const int blamed = why.culprits.at(0).rank;
-    job.expect(why, errc::rdma_failed, {blamed},
-               {"to " + job.name(blamed), "rxe0 port 1: a send completed with status", "the port is down"});
+// Three cables. The first leads nowhere at either end, and each of the others is a rail of its own.
+struct two_rails_and_a_decoy {
+  two_rails_and_a_decoy() {
+    run_command("ip link add a0 type veth peer name nowhere0 && ip link set nowhere0 up");
+    run_command("ip link add b0 type veth peer name nowhere1 && ip link set nowhere1 up");
+    for (const int rail : {1, 2}) run_command(fmt::format("ip link add a{0} type veth peer name b{0}", rail));
+    for (const std::string name : ports) {
+      run_command(
+          fmt::format("echo 1 > /proc/sys/net/ipv4/conf/{0}/accept_local && ip link set {0} mtu 9000 up && "
+                      "ip address add 10.9.{1}.{2}/24 dev {0}",
+                      name, name[1], name[0] == 'a' ? 1 : 2));
+    }
+    for (const char* const name : ports) {
+      run_command(
+          fmt::format("until ip link show {0} | grep -q 'state UP'; do sleep 0.1; done; "
+                      "rdma link add {0} type rxe netdev {0}",
+                      name));
+    }
+  }
+  two_rails_and_a_decoy(const two_rails_and_a_decoy&) = delete;
+  two_rails_and_a_decoy& operator=(const two_rails_and_a_decoy&) = delete;
+  ~two_rails_and_a_decoy() { run_command("for each in a0 b0 a1 a2; do ip link delete $each; done"); }
 
-    comm = co_await comm.async_recover();
-    co_await shift(comm, 50'000);
-    const std::string reason = comm.stats().peers.at(1 - comm.rank()).link_reason;
-    require(link_to_next(comm) == transport::tcp && has(reason, "rxe0 port 1: it is down"), reason);
-  });
-  run_command(fmt::format("ip link set {} up", interface));
+  static constexpr std::array ports{"a0", "b0", "a1", "b1", "a2", "b2"};
+};
+
+BOOST_AUTO_TEST_CASE(an_all_reduce_finds_its_rail_past_a_decoy_and_outlives_each_port) {
+  if (!has_rdma()) return;
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread.
+  if (std::getenv("RXE_INTERFACE") == nullptr) return skip("only in rxe-vm may ports be added and taken down");
+  const two_rails_and_a_decoy cables;
+  {
+    two_hosts crossed(with_fallback(), [](options& settings) { settings.ib_hca = "b2"; }, "a1");
+    crossed.all_reduce(10);
+    BOOST_TEST(crossed.runs_on(0, "no pair of ports works"), crossed.link_of(0).link_reason);
+  }
+  two_hosts hosts;
+  hosts.all_reduce(10);
+  const char first = hosts.runs_on(0, "on a1") ? '1' : '2';
+  const char second = first == '1' ? '2' : '1';
+  const auto is_on = [&](char rail) {
+    return hosts.runs_on(0, fmt::format("on a{} port", rail)) && hosts.runs_on(1, fmt::format("on b{} port", rail));
+  };
+  BOOST_TEST((is_on(first) && hosts.log.empty()), hosts.link_of(0).link_reason << hosts.log);
+
+  hosts.all_reduce(4 * mebibyte, [&] { run_command(fmt::format("ip link set a{} down", first)); });
+  BOOST_TEST((is_on(second) && has(hosts.log, "mended the data link")), hosts.log);
+  hosts.all_reduce(4 * mebibyte, [&] { run_command(fmt::format("ip link set b{} down", second)); });
+  BOOST_TEST((hosts.link_of(0).link == transport::tcp), hosts.log);
 }
 
 // Root may lock any amount, so it becomes nobody.
@@ -290,8 +316,8 @@ void with_memlock_limit(rlim_t bytes, const std::function<void()>& body) {
 
 BOOST_AUTO_TEST_CASE(a_memlock_limit_too_low_for_a_link_is_shown) {
   if (!has_rdma()) return;
-  with_memlock_limit(65536, [] {
-    constexpr std::string_view words = "registering 1114368 bytes (RLIMIT_MEMLOCK is 65536 bytes";
+  with_memlock_limit(16384, [] {
+    constexpr std::string_view words = " bytes (RLIMIT_MEMLOCK is 16384 bytes";
     options settings = test_options(transport::ib);
     on_one_context(2, settings, [&](communicator& comm) -> asio::awaitable<void> {
       const failure why = co_await failure_of(comm.async_barrier());
@@ -311,7 +337,7 @@ BOOST_AUTO_TEST_CASE(a_memlock_limit_too_low_for_a_link_is_shown) {
 BOOST_AUTO_TEST_CASE(ranks_that_dial_each_other_pin_their_link_once) {
   if (!has_rdma()) return;
   // Room for two ends, and not for three.
-  with_memlock_limit(5 * mebibyte, [] {
+  with_memlock_limit(100 << 10, [] {
     on_one_context(2, test_options(transport::ib), [](communicator& comm) -> asio::awaitable<void> {
       co_await comm.async_barrier();
       require(link_to_next(comm) == transport::ib, "the link is not RDMA");

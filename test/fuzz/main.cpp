@@ -25,6 +25,8 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
       {"--stream", stream_messages},
       {"--striped", striped_messages},
       {"--resumable", resumed_messages},
+      {"--rdma-handshake", rdma_handshake},
+      {"--rdma", rdma_messages},
       {"--probe", probe_results},
       {"--control", control_messages},
       {"--point-to-point", point_to_point_messages},

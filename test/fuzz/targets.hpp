@@ -21,6 +21,8 @@ void recovery_messages(std::string_view input);
 void stream_messages(std::string_view input);
 void striped_messages(std::string_view input);
 void resumed_messages(std::string_view input);
+void rdma_handshake(std::string_view input);
+void rdma_messages(std::string_view input);
 void probe_results(std::string_view input);
 void control_messages(std::string_view input);
 void point_to_point_messages(std::string_view input);

@@ -42,9 +42,25 @@ struct one_way {
   std::size_t capacity = 1;
   bool closed = false;
   std::size_t unfinished_at_reset = 0;
+  bool like_rdma = false;
+
+  void deliver_one() {
+    const auto next = std::ranges::find(messages, false, &queued_message::complete);
+    if (next == messages.end()) return;
+    next->take_copy();
+    next->is_delivered = true;
+  }
+
+  void drop_undelivered() {
+    std::erase_if(messages, [](const queued_message& each) { return !each.is_delivered; });
+  }
 
   void tear(dice& random) {
     unfinished_at_reset = messages.end() - std::ranges::find(messages, false, &queued_message::complete);
+    if (like_rdma) {
+      if (random.one_in(2)) deliver_one();  // Its acknowledgement is lost.
+      return drop_undelivered();
+    }
     auto lost = std::ranges::find(messages, false, &queued_message::is_delivered);
     for (; lost != messages.end() && lost->complete && random.one_in(2); ++lost) lost->is_delivered = true;
     if (lost == messages.end()) return;
@@ -66,13 +82,15 @@ class memory_link final : public link {
   memory_link& operator=(const memory_link&) = delete;
   ~memory_link() override {
     out_.closed = true;
+    if (out_.like_rdma) out_.drop_undelivered();
     // The peer may be reading one. It gets rubbish, which `release` must not let it keep.
     for (queued_message& each : out_.messages) {
       if (!each.complete) each.spoil();
     }
   }
 
-  transport kind() const noexcept override { return transport::tcp; }
+  transport kind() const noexcept override { return out_.like_rdma ? transport::ib : transport::tcp; }
+  bool completes_on_delivery() const noexcept override { return out_.like_rdma; }
 
   bool try_send(const label& head, std::span<const std::byte> payload, lending mode) override {
     require_peer();
@@ -84,6 +102,10 @@ class memory_link final : public link {
         out_.messages.emplace_back(queued_message{{head, static_cast<std::uint32_t>(payload.size())},
                                                   payload.data(),
                                                   mode == lending::allowed && random_.one_in(2)});
+    if (out_.like_rdma) {
+      if (added.is_note() || random_.one_in(2)) deliver_by_itself(out_);
+      return true;
+    }
     // A socket takes a control message at once, and the control plane relies on that for its last words.
     if (!added.lent && (is_roomy() || added.is_note() || random_.one_in(2))) added.take_copy();
     return true;
@@ -91,12 +113,14 @@ class memory_link final : public link {
 
   std::size_t unfinished_sends() override {
     if (wire_->is_reset) return out_.unfinished_at_reset;
+    if (out_.like_rdma && !hesitates()) deliver_by_itself(out_);
     const auto first = std::ranges::find(out_.messages, false, &queued_message::complete);
     if (first != out_.messages.end()) require_peer();
     return out_.messages.end() - first;
   }
 
   const envelope* peek() override {
+    if (in_.like_rdma && !in_.messages.empty() && !in_.messages.front().complete) deliver_by_itself(in_);
     const bool is_there = !in_.messages.empty() && (!wire_->cut || in_.messages.front().is_delivered);
     if (!is_there) require_peer();
     arrived_ = arrived_ || (is_there && !hesitates());
@@ -149,6 +173,8 @@ class memory_link final : public link {
   }
 
   bool is_delivered() override {
+    if (out_.like_rdma && wire_->is_reset) return false;
+    if (out_.like_rdma) deliver_by_itself(out_);
     for (queued_message& each : out_.messages) {
       if (!each.is_delivered && (!each.complete || wire_->cut || wire_->is_reset || hesitates())) return false;
       each.is_delivered = true;
@@ -159,6 +185,9 @@ class memory_link final : public link {
   void abandon() noexcept override { wire_->reset(); }
 
  private:
+  void deliver_by_itself(one_way& way) const {
+    if (!wire_->cut && !wire_->is_reset) way.deliver_one();
+  }
   bool is_roomy() const { return out_.capacity > 4; }
   bool hesitates() { return !is_roomy() && !wire_->is_reset && !in_.closed && random_.one_in(3); }
   void require_peer() const {
@@ -180,9 +209,12 @@ class memory_link final : public link {
 
 }  // namespace
 
-memory_link_pair make_memory_links(dice& random, detail::lane use) {
+memory_link_pair make_memory_links(dice& random, detail::lane use, bool like_rdma) {
   const auto wire = std::make_shared<two_ways>();
-  for (one_way& way : wire->ways) way.capacity = use == lane::control ? 64 : 1 + random.below(4);
+  for (one_way& way : wire->ways) {
+    way.capacity = use == lane::control ? 64 : 1 + random.below(4);
+    way.like_rdma = like_rdma;
+  }
   wire->reset = [&both = *wire, &random] {
     if (std::exchange(both.is_reset, true)) return;
     for (one_way& way : both.ways) way.tear(random);

@@ -27,7 +27,7 @@ struct memory_link_pair {
 
 /// Links that do all that `link` allows, as `random` decides: they hold few messages, delay them, deliver them in
 /// pieces, and read a sender's buffer as late as they may.
-/// Control links are prompt and roomy, as a socket is for so little traffic.
-memory_link_pair make_memory_links(dice& random, detail::lane use = detail::lane::collective);
+/// Control links are prompt and roomy, as a socket is for so little traffic. `like_rdma`, they complete on delivery.
+memory_link_pair make_memory_links(dice& random, detail::lane use = detail::lane::collective, bool like_rdma = false);
 
 }  // namespace rondo::test

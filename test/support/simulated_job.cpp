@@ -43,7 +43,8 @@ simulated_job::simulated_job(dice& random, const topology& layout, plan_settings
 }
 
 std::array<std::unique_ptr<detail::link>, 2> simulated_job::lay_cable(int rank, link_id id) {
-  memory_link_pair pair = make_memory_links(random_, id.lane);
+  const bool like_rdma = first_generation_ && id.lane != lane::control && random_.one_in(3);
+  memory_link_pair pair = make_memory_links(random_, id.lane, like_rdma);
   cables_.push_back({rank, id, pair.wire});
   return std::move(pair.ends);
 }
@@ -57,7 +58,8 @@ void simulated_job::connect(int rank, link_id id, bool is_bridge) {
 
 // Does what a mesh would. False while the call is under way.
 bool simulated_job::try_redial(pending_redial& dial) {
-  const auto& [id, generation, patience] = dial.wish;
+  const link_id id = dial.wish.id;
+  const std::uint32_t generation = dial.wish.generation;
   if (!ranks_[dial.from].node || node(dial.from).is_over()) return true;
   if (ranks_[dial.from].frozen || random_.one_in(2)) return false;
   detail::node& caller = node(dial.from);

@@ -113,7 +113,7 @@ struct options {
   int ib_tc = 0;
   int ib_sl = 0;
   /// An adapter sends a packet again after 4.096 µs times 2 to this power, and gives up after 7 tries. 0 is for ever.
-  int ib_timeout = 18;
+  int ib_timeout = 20;
 
   std::chrono::milliseconds join_timeout = std::chrono::minutes(5);
   /// The deadline of each operation, counted from its start. Time for which this process is stopped does not count.
@@ -150,6 +150,11 @@ struct options {
   std::size_t eager_limit = 8192;
   /// The most bytes that `async_recv_message` allocates.
   std::size_t message_limit = std::size_t{256} << 20U;
+
+  /// The entry of an RDMA port's table of partition keys to use. -1 takes the first with full membership.
+  int ib_pkey = -1;
+  /// This rank acts as if it had no RDMA adapter. Unlike with `transports`, the other ranks need not do the same.
+  bool ib_disable = false;
 
   /// Reads `RONDO_*` and the launcher's variables. Throws `error` for a bad value.
   static options from_environment();

@@ -181,6 +181,18 @@ BOOST_AUTO_TEST_CASE(the_rdma_settings_are_those_of_nccl) {
   BOOST_TEST((parsed.ib_gid_index == -1 && parsed.ib_tc == 0 && parsed.ib_sl == 1 && parsed.ib_timeout == 0));
 }
 
+BOOST_AUTO_TEST_CASE(so_are_the_partition_and_the_default_timeout) {
+  BOOST_TEST((parse({}).ib_pkey == -1 && parse({}).ib_timeout == 20));
+  BOOST_TEST(parse({{"NCCL_IB_PKEY", "2"}}).ib_pkey == 2);
+  BOOST_TEST(parse({{"NCCL_IB_PKEY", "2"}, {"RONDO_IB_PKEY", " 0 "}}).ib_pkey == 0);
+}
+
+BOOST_AUTO_TEST_CASE(nccl_disables_rdma_unless_the_transports_are_named) {
+  BOOST_TEST(parse({{"NCCL_IB_DISABLE", "1"}}).ib_disable);
+  BOOST_TEST(!parse({{"NCCL_IB_DISABLE", "0"}}).ib_disable);
+  BOOST_TEST(!parse({{"NCCL_IB_DISABLE", "1"}, {"RONDO_TRANSPORT", "ib"}}).ib_disable);
+}
+
 BOOST_AUTO_TEST_CASE(adapters_are_chosen_by_prefix_name_and_port) {
   const auto allowed_by = [](std::string_view list) {
     const auto filter = detail::adapter_filter::parse({"RONDO_IB_HCA", list});
@@ -210,6 +222,7 @@ BOOST_AUTO_TEST_CASE(a_bad_value_names_itself_and_its_variable) {
                       {"RONDO_IB_HCA", "mlx5_0:256"},
                       {"RONDO_IB_GID_INDEX", "256"},
                       {"RONDO_IB_SL", "16"},
+                      {"RONDO_IB_PKEY", "0x8001"},
                       {"NCCL_IB_TIMEOUT", "1s"},
                       {"RONDO_PORT", "65536"},
                       {"RONDO_PORT", "9-8"},
