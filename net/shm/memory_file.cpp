@@ -14,11 +14,11 @@
 namespace rondo::detail {
 namespace {
 
-struct files_message {
-  explicit files_message(std::uint64_t& number) : body{&number, sizeof number} {}
+struct file_message {
+  explicit file_message(std::uint64_t& number) : body{&number, sizeof number} {}
 
   iovec body;
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int) * passed_files::most_files)> rights{};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> rights{};
   msghdr header{.msg_iov = &body, .msg_iovlen = 1, .msg_control = rights.data(), .msg_controllen = rights.size()};
 };
 
@@ -43,25 +43,29 @@ mapping map_memory_file(const descriptor& file, mapping::access mode) {
   return mapping::of_file(file.get(), status.st_size, mode);
 }
 
-bool try_send_files(int connection, std::uint64_t number, std::span<const int> files) {
-  files_message message(number);
-  message.header.msg_controllen = CMSG_SPACE(files.size_bytes());
+bool try_send_file(int connection, std::uint64_t number, int file) {
+  file_message message(number);
   cmsghdr* const rights = CMSG_FIRSTHDR(&message.header);
-  rights->cmsg_len = CMSG_LEN(files.size_bytes());
+  rights->cmsg_len = CMSG_LEN(sizeof file);
   rights->cmsg_level = SOL_SOCKET;
   rights->cmsg_type = SCM_RIGHTS;
-  std::memcpy(CMSG_DATA(rights), files.data(), files.size_bytes());
+  std::memcpy(CMSG_DATA(rights), &file, sizeof file);
   if (uninterrupted([&] { return ::sendmsg(connection, &message.header, MSG_DONTWAIT | MSG_NOSIGNAL); }) > 0)
     return true;
   if (errno != EAGAIN && errno != ETOOMANYREFS) raise_system("passing shared memory");
   return false;
 }
 
-std::optional<passed_files> try_receive_files(int connection) {
-  passed_files received;
-  files_message message(received.number);
+void send_wakeup(int connection) noexcept {
+  const std::uint64_t number = 0;
+  uninterrupted([&] { return ::send(connection, &number, sizeof number, MSG_DONTWAIT | MSG_NOSIGNAL); });
+}
+
+std::optional<passed_file> try_receive_file(int connection) {
+  passed_file received;
+  file_message message(received.number);
   ssize_t size = 0;
-  received.files = descriptor::open_all([&] {
+  std::vector<descriptor> files = descriptor::open_all([&] {
     size = uninterrupted([&] { return ::recvmsg(connection, &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC); });
     const cmsghdr* const rights = size > 0 ? CMSG_FIRSTHDR(&message.header) : nullptr;
     std::vector<int> numbers(rights == nullptr ? 0 : (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int));
@@ -72,8 +76,9 @@ std::optional<passed_files> try_receive_files(int connection) {
   if (size < 0) raise_system("receiving shared memory");
   if (size == 0) raise(errc::connection_ended, "the connection ended");
   if ((message.header.msg_flags & MSG_CTRUNC) != 0) raise_system("receiving shared memory", EMFILE);
-  if (size != sizeof received.number || received.files.empty())
+  if (size != sizeof received.number || files.size() > 1)
     raise(errc::protocol_error, "a message with descriptors is malformed");
+  if (!files.empty()) received.file = std::move(files[0]);
   return received;
 }
 

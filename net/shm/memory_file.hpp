@@ -4,8 +4,6 @@
 #include "runtime/os/mapping.hpp"
 
 #include <optional>
-#include <span>
-#include <vector>
 
 namespace rondo::detail {
 
@@ -15,18 +13,19 @@ descriptor create_memory_file(const char* purpose, std::size_t size);
 /// Maps all of a peer's memory file, once sure that it cannot shrink under the mapping.
 mapping map_memory_file(const descriptor& file, mapping::access mode);
 
-/// Descriptors on their way over a Unix socket, with a number that says what they are.
-struct passed_files {
-  static constexpr std::size_t most_files = 3;
-
+/// A descriptor on its way over a Unix socket, with a number that says what it is.
+struct passed_file {
   std::uint64_t number = 0;
-  std::vector<descriptor> files;
+  /// Empty for a wake-up.
+  descriptor file;
 };
 
 /// False if the socket has no room.
-bool try_send_files(int connection, std::uint64_t number, std::span<const int> files);
+bool try_send_file(int connection, std::uint64_t number, int file);
+/// Makes the other end readable, if it is not already.
+void send_wakeup(int connection) noexcept;
 
-/// Empty if none has arrived. Throws `connection_ended` if none ever will.
-std::optional<passed_files> try_receive_files(int connection);
+/// Empty if nothing has arrived. Throws `connection_ended` if nothing ever will.
+std::optional<passed_file> try_receive_file(int connection);
 
 }  // namespace rondo::detail

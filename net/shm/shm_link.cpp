@@ -4,8 +4,6 @@
 #include "runtime/os/copy.hpp"
 #include "runtime/os/processor.hpp"
 
-#include <sys/eventfd.h>
-
 #include <algorithm>
 #include <bit>
 #include <cstring>
@@ -22,12 +20,6 @@ constexpr std::uint32_t cells_in_a_report = 16;
 // Below this, a copy costs less than waiting for the peer to have read the original.
 constexpr std::size_t smallest_loan = 8192;
 
-descriptor make_doorbell() {
-  descriptor doorbell = descriptor::open([] { return ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); });
-  if (!doorbell) raise_system("creating an eventfd");
-  return doorbell;
-}
-
 std::span<std::byte> blocks_in(const mapping& memory) {
   const std::size_t size = memory.size() - (2 * sizeof(channel));
   if (memory.size() < 2 * sizeof(channel) || !std::has_single_bit(size / block_exchange::block_count) ||
@@ -39,28 +31,15 @@ std::span<std::byte> blocks_in(const mapping& memory) {
 
 }  // namespace
 
-shm_parts shm_parts::create(std::size_t largest_message) {
+descriptor shm_link::create_memory(std::size_t largest_message) {
   const std::size_t blocks = block_exchange::block_count * std::bit_ceil(std::max(largest_message, sizeof(cell)));
-  return {create_memory_file("rondo-link", (2 * sizeof(channel)) + blocks), {make_doorbell(), make_doorbell()}};
+  return create_memory_file("rondo-link", (2 * sizeof(channel)) + blocks);
 }
 
-shm_parts shm_parts::unpack(passed_files received) {
-  if (received.files.size() != 3) raise(errc::protocol_error, "the peer passed {} descriptors", received.files.size());
-  return {std::move(received.files[0]), {std::move(received.files[1]), std::move(received.files[2])}};
-}
-
-void shm_parts::send_over(int connection) const {
-  if (!try_send_files(connection, 0, std::array{memory.get(), doorbells[0].get(), doorbells[1].get()})) {
-    raise_system("passing shared memory", EMFILE);
-  }
-}
-
-shm_link::shm_link(descriptor connection, shm_parts parts, bool dialled,
+shm_link::shm_link(descriptor connection, const descriptor& memory, bool dialled,
                    std::shared_ptr<const segment_registry> segments)
     : connection_(std::move(connection)),
-      doorbell_(std::move(parts.doorbells.at(dialled ? 0 : 1))),
-      peer_doorbell_(std::move(parts.doorbells.at(dialled ? 1 : 0))),
-      memory_(map_memory_file(parts.memory, mapping::access::read_write)),
+      memory_(map_memory_file(memory, mapping::access::read_write)),
       blocks_(blocks_in(memory_)),
       out_(reinterpret_cast<channel*>(memory_.data()) + (dialled ? 0 : 1)),
       in_(reinterpret_cast<channel*>(memory_.data()) + (dialled ? 1 : 0)),
@@ -107,7 +86,7 @@ std::optional<cell::location> shm_link::lend(std::span<const std::byte> payload)
   const std::shared_ptr<segment> home = segments_->find(payload);
   if (!home) return std::nullopt;
   if (!exported_.contains(home->id())) {
-    if (!try_send_files(connection_.get(), home->id(), std::array{home->file()})) return std::nullopt;
+    if (!try_send_file(connection_.get(), home->id(), home->file())) return std::nullopt;
     std::erase_if(exported_, [](const auto& entry) { return entry.second.expired(); });
     exported_.emplace(home->id(), home);
   }
@@ -179,7 +158,7 @@ void shm_link::read_ahead() const noexcept {
 const std::byte* shm_link::locate(cell::location where) {
   std::span<const std::byte> region = blocks_;
   if (where.segment != 0) {
-    if (!imported_.contains(where.segment)) import_segments();
+    if (!imported_.contains(where.segment)) read_socket();
     const auto found = imported_.find(where.segment);
     if (found == imported_.end()) raise(errc::connection_ended, "the peer took its buffer back");
     region = {found->second.data(), found->second.size()};
@@ -190,15 +169,16 @@ const std::byte* shm_link::locate(cell::location where) {
   return region.data() + where.offset;
 }
 
-void shm_link::import_segments() {
+void shm_link::read_socket() {
   try {
-    while (const std::optional<passed_files> received = try_receive_files(connection_.get())) {
+    while (const std::optional<passed_file> received = try_receive_file(connection_.get())) {
+      if (!received->file) continue;
       if (payload_ == nullptr) {
         std::erase_if(imported_, [](const auto& entry) {
           return reinterpret_cast<const segment::header*>(entry.second.data())->retired != 0;
         });
       }
-      imported_.emplace(received->number, map_memory_file(received->files[0], mapping::access::read));
+      imported_.emplace(received->number, map_memory_file(received->file, mapping::access::read));
     }
   } catch (const error& trouble) {
     if (trouble.code() != errc::connection_ended) throw;
@@ -230,7 +210,7 @@ void shm_link::release() {
 }
 
 void shm_link::wake_peer(std::uint32_t reason) {
-  if ((in_->sleeping_for & reason) != 0 && in_->sleeping_for.exchange(0) != 0) ::eventfd_write(peer_doorbell_.get(), 1);
+  if ((in_->sleeping_for & reason) != 0 && in_->sleeping_for.exchange(0) != 0) send_wakeup(connection_.get());
 }
 
 void shm_link::wait_for(std::uint32_t reason) {
@@ -251,9 +231,7 @@ wakeup shm_link::prepare_sleep() {
   const bool had_advanced = std::exchange(has_peer_advanced_, false);
   if (reasons == 0) return {};
   if (had_advanced && (reasons & shm::wants_room) != 0) return {.now = true};
-  eventfd_t rings = 0;
-  ::eventfd_read(doorbell_.get(), &rings);
-  import_segments();
+  read_socket();
   out_->sleeping_for = reasons;
   if (has_come(reasons) || peer_is_gone()) return {.now = true};
   return {.readable = descriptors()};

@@ -7,22 +7,15 @@
 
 namespace rondo::detail {
 
-/// What the two ends of a shared-memory link have in common. The end that dials makes it.
-struct shm_parts {
-  /// For messages of up to `largest_message` bytes.
-  static shm_parts create(std::size_t largest_message);
-  static shm_parts unpack(passed_files received);
-  void send_over(int connection) const;
-
-  descriptor memory;
-  /// An eventfd for each end to sleep on: the dialler's first.
-  std::array<descriptor, 2> doorbells;
-};
-
-/// A link through shared memory. Its Unix socket carries segments, and shows when the peer is gone.
+/// A link through shared memory. Its Unix socket carries segments, wakes a peer that sleeps, and shows when the peer is
+/// gone. That is its only descriptor.
 class shm_link final : public link {
  public:
-  shm_link(descriptor connection, shm_parts parts, bool dialled, std::shared_ptr<const segment_registry> segments);
+  /// For messages of up to `largest_message` bytes. The end that dials makes it, and passes it to the other.
+  static descriptor create_memory(std::size_t largest_message);
+
+  shm_link(descriptor connection, const descriptor& memory, bool dialled,
+           std::shared_ptr<const segment_registry> segments);
   ~shm_link() override;
 
   transport kind() const noexcept override { return transport::shm; }
@@ -33,7 +26,7 @@ class shm_link final : public link {
   const std::byte* borrow() override { return payload_; }
   void release() override;
   wakeup prepare_sleep() override;
-  std::array<int, 2> descriptors() const noexcept override { return {doorbell_.get(), connection_.get()}; }
+  std::array<int, 2> descriptors() const noexcept override { return {connection_.get(), -1}; }
   bool drain() override { return true; }
 
  private:
@@ -44,15 +37,13 @@ class shm_link final : public link {
   bool refresh_consumed();
   void read_ahead() const noexcept;
   const std::byte* locate(shm::cell::location where);
-  void import_segments();
+  void read_socket();
   void wake_peer(std::uint32_t reason);
   void wait_for(std::uint32_t reason);
   bool peer_is_gone() const noexcept;
   bool has_come(std::uint32_t reasons) const noexcept;
 
   descriptor connection_;
-  descriptor doorbell_;
-  descriptor peer_doorbell_;
   mapping memory_;
   std::span<std::byte> blocks_;
   shm::channel* out_;

@@ -36,11 +36,11 @@ struct shm_ends : two_ends {
   shm_ends() {
     std::array<int, 2> sockets{};
     BOOST_REQUIRE(::socketpair(AF_UNIX, SOCK_STREAM, 0, sockets.data()) == 0);
-    shm_parts parts = shm_parts::create(largest);
-    parts.send_over(sockets[0]);
-    near = std::make_unique<shm_link>(descriptor::adopt(sockets[0]), std::move(parts), true, segments);
-    far = std::make_unique<shm_link>(descriptor::adopt(sockets[1]),
-                                     shm_parts::unpack(try_receive_files(sockets[1]).value()), false, segments);
+    const descriptor memory = shm_link::create_memory(largest);
+    BOOST_REQUIRE(try_send_file(sockets[0], 0, memory.get()));
+    near = std::make_unique<shm_link>(descriptor::adopt(sockets[0]), memory, true, segments);
+    far = std::make_unique<shm_link>(descriptor::adopt(sockets[1]), try_receive_file(sockets[1]).value().file, false,
+                                     segments);
   }
 };
 
