@@ -1,6 +1,7 @@
 #include "net/bootstrap/switchboard.hpp"
 
 #include "net/address/offer.hpp"
+#include "net/socket/system_calls.hpp"
 #include "runtime/async/poller.hpp"
 #include "runtime/errors/raise.hpp"
 #include "runtime/settings/validate.hpp"
@@ -117,7 +118,7 @@ void switchboard::connect(std::uint64_t group, call_handler answer) {
     if (!early_.empty()) tasks_.spawn(sweep_early_callers(shared_from_this()));
   }
   const call_handler& added = connected_[group] = std::move(answer);
-  while (auto waiting = early_.extract(group)) tasks_.spawn(added(std::move(waiting.mapped().connection)));
+  while (auto waiting = early_.extract(group)) tasks_.spawn(added(std::move(waiting.mapped())));
 }
 
 void switchboard::disconnect(std::uint64_t group, call_handler answer) {
@@ -171,20 +172,18 @@ asio::awaitable<void> switchboard::put_through(std::shared_ptr<switchboard> self
   if (const call_handler* const known = self->handler_for(group)) {
     if (const call_handler answer = *known) co_await answer(std::move(caller));
   } else if (group != join_group && self->early_.size() < max_ranks) {
-    const auto patience = std::max(self->settings_.timeout, self->settings_.join_timeout);
-    self->early_.emplace(group, early_caller{std::move(caller), later_by(clock::now(), patience)});
+    keep_alive(caller.native_handle());
+    self->early_.emplace(group, std::move(caller));
     // With no group connected, a sweep would keep `run()` from returning. `connect` starts one then.
     if (self->early_.size() == 1 && !self->connected_.empty()) self->tasks_.spawn(sweep_early_callers(self));
   }
 }
 
-// A group may never open here: its split was given up, say. Then its callers give up too, unless their host is gone.
+// A group may never open here: its split was given up, say. Then its callers give up too, or their host is found gone.
 asio::awaitable<void> switchboard::sweep_early_callers(std::shared_ptr<switchboard> self) {
   while (!self->early_.empty()) {
     co_await sleep_until(clock::now() + std::chrono::milliseconds(500));
-    std::erase_if(self->early_, [now = clock::now()](const auto& entry) {
-      return now >= entry.second.expires || has_left(entry.second.connection);
-    });
+    std::erase_if(self->early_, [](const auto& entry) { return has_left(entry.second); });
   }
 }
 

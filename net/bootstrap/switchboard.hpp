@@ -69,11 +69,6 @@ class switchboard : public std::enable_shared_from_this<switchboard> {
   std::function<void(const failure&)> on_trouble;
 
  private:
-  /// A caller for a group that this rank has yet to open.
-  struct early_caller {
-    socket connection;
-    time_point expires;
-  };
   struct ended_group {
     std::uint64_t group;
     call_handler answer;
@@ -103,7 +98,8 @@ class switchboard : public std::enable_shared_from_this<switchboard> {
   /// Oldest first.
   std::deque<ended_group> ended_;
   std::deque<ended_group> concluded_;
-  std::multimap<std::uint64_t, early_caller> early_;
+  /// Callers for groups that this rank has yet to open. Each waits for as long as its own deadline lets it.
+  std::multimap<std::uint64_t, socket> early_;
   route_table routes_{settings_};
 };
 
