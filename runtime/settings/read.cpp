@@ -74,7 +74,8 @@ class settings_reader {
   }
 
   const environment* source_;
-  std::vector<std::string_view> known_{"RONDO_RANK", "RONDO_SIZE"};
+  // These are read elsewhere.
+  std::vector<std::string_view> known_{"RONDO_RANK", "RONDO_SIZE", "RONDO_REPLACE_GLOO"};
 };
 
 }  // namespace

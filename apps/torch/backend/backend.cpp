@@ -6,30 +6,82 @@
 
 #include <c10/core/DeviceGuard.h>
 
+#include <random>
+
 namespace rondo_torch {
+namespace {
 
-backend::backend(int rank, int size, std::shared_ptr<channel> link, std::string note)
-    : Backend(rank, size), channel_(std::move(link)), note_(std::make_shared<std::string>(std::move(note))) {}
+std::string random_handle() {
+  std::random_device entropy;
+  return c10::str("rondo:", entropy(), ":", entropy(), ":", entropy());
+}
 
-backend::~backend() { channel_->close(); }
+}  // namespace
+
+backend::backend(group_setup given, std::shared_ptr<channel> link)
+    : Backend(link ? link->rank() : given.rank, link ? link->size() : given.size),
+      name_(std::move(given.backend_name)),
+      store_(std::move(given.store)),
+      handle_(random_handle()),
+      timeout_(given.timeout) {
+  set_members(std::move(link), std::move(given.global_ranks));
+}
+
+backend::~backend() {
+  if (is_formed()) current()->link->close();
+}
+
+void backend::set_members(std::shared_ptr<channel> link, std::vector<std::uint64_t> global_ranks) {
+#ifdef C10D_BACKEND_HAS_RECONFIGURE
+  if (link) {
+    rank_ = link->rank();
+    size_ = link->size();
+  }
+#endif
+  collectives_ = 0;
+  auto note = std::make_shared<const std::string>(note_on(global_ranks));
+  members_ = std::make_shared<const members>(members{std::move(link), std::move(global_ranks), std::move(note)});
+}
+
+std::shared_ptr<const backend::members> backend::current() const {
+  std::shared_ptr<const members> found = members_.load();
+  if (!found->link) throw c10::DistBackendError("the process group has no members until reconfigure() has succeeded");
+  return found;
+}
 
 c10::intrusive_ptr<c10d::Backend::Options> backend::getBackendOptions() {
-  return c10::make_intrusive<Options>(getBackendName(), channel_->timeout());
+  const std::shared_ptr<const members> now = members_.load();
+  auto made = c10::make_intrusive<Options>(name_, now->link ? now->link->timeout() : timeout_.load());
+  made->group_name = getGroupUid();
+  made->global_ranks_in_group = now->global_ranks;
+  return made;
+}
+
+void backend::setTimeout(std::chrono::milliseconds timeout) {
+  timeout_ = timeout;
+  if (const std::shared_ptr<channel> link = members_.load()->link) link->set_timeout(timeout);
+}
+
+void backend::abort() {
+  if (const std::shared_ptr<channel> link = members_.load()->link) link->abort("its process group was aborted");
 }
 
 c10d::ErrorType backend::getError() {
-  const outcome failure = channel_->failure();
+  const std::shared_ptr<channel> link = members_.load()->link;
+  const outcome failure = link ? link->failure() : std::nullopt;
   if (!failure) return c10d::ErrorType::SUCCESS;
   return failure->cause == fault::kind::timeout ? c10d::ErrorType::TIMEOUT : c10d::ErrorType::COMM_ERROR;
 }
 
 void backend::shutdown() {
-  const bool had_failed = channel_->failure().has_value();
-  if (const std::shared_ptr<transfer> goodbye = channel_->close())
+  const std::shared_ptr<const members> now = members_.load();
+  if (!now->link) return;
+  const bool had_failed = now->link->failure().has_value();
+  if (const std::shared_ptr<transfer> goodbye = now->link->close())
     wait_interruptibly([&](clock::time_point until) { return goodbye->wait_until(until); });
   // Closing is where a rank that only sent learns that the others disagreed.
-  if (const outcome failure = channel_->failure(); failure && !had_failed) {
-    TORCH_WARN(failure->what(), *note_);
+  if (const outcome failure = now->link->failure(); failure && !had_failed) {
+    TORCH_WARN(failure->what(), *now->note);
   }
 }
 
@@ -48,24 +100,30 @@ backend::handle backend::submit(const label& name, const terms& how, c10::functi
   }
   call next;
   describe(next);
-  rondo::group operations = std::move(next.operations);
-  return launch(name, how, std::move(next), std::move(operations));
+  return launch(name, how, std::move(next));
 }
 
-backend::handle backend::launch(const label& name, const terms& how, staging staged,
-                                std::optional<rondo::group> operations) {
+backend::handle backend::launch(const label& name, const terms& how, call next) {
+  rondo::group operations = std::move(next.operations);
+  return launch(name, how, std::move(next), [&](channel& link, continuation then) {
+    return link.start(std::move(operations), how, std::move(then));
+  });
+}
+
+backend::handle backend::launch(const label& name, const terms& how, call next, starter start) {
+  const std::shared_ptr<const members> now = current();
   c10::OptionalDeviceGuard on_device;
-  if (staged.stream()) on_device.reset_device(staged.stream()->device());
+  if (next.stream()) on_device.reset_device(next.stream()->device());
   const bool is_collective = !c10d::isP2POp(name.type);
-  const bool holds_up_barriers = is_collective && operations && staged.has_last_steps();
-  auto started = c10::make_intrusive<work>(rank_, name, std::move(staged));
+  const bool holds_up_barriers = is_collective && name.type != c10d::OpType::BARRIER && next.has_last_steps();
+  work::details given{collectives_ + (is_collective ? 1 : 0), how.timeout.value_or(now->link->timeout()), is_timed_,
+                      std::move(next.sender)};
+  staging& staged = next;
+  auto started = c10::make_intrusive<work>(rank_, name, std::move(staged), std::move(given));
   std::shared_future<void> written = holds_up_barriers ? started->written() : std::shared_future<void>();
 
-  continuation next = [started, note = note_](const outcome& result) {
-    started->settle(result ? exception_for(*result, *note) : nullptr);
-  };
-  std::shared_ptr<transfer> running = operations ? channel_->start(std::move(*operations), how, std::move(next))
-                                                 : channel_->start_barrier(how, std::move(next));
+  std::shared_ptr<transfer> running =
+      start(*now->link, [started, note = now->note](const outcome& result) { started->settle(result, *note); });
   if (!running && !started->isSuccess()) std::rethrow_exception(started->exception());
   if (is_collective) ++collectives_;
   if (running && holds_up_barriers) {
@@ -92,18 +150,18 @@ backend::handle backend::endCoalescing() {
               "this thread is not coalescing, or a bad call has discarded its batch");
   call batch = std::exchange(batch_, {});
   coalescing_thread_ = std::thread::id();
-  rondo::group operations = std::move(batch.operations);
-  return launch({c10d::OpType::COALESCED, "rondo:coalesced"}, {}, std::move(batch), std::move(operations));
+  return launch({c10d::OpType::COALESCED, "rondo:coalesced"}, {}, std::move(batch));
 }
 
 backend::handle backend::barrier(const c10d::BarrierOptions& opts) {
-  staging staged;
+  call staged;
   if (const std::lock_guard lock(mutex_); !unwritten_.empty()) {
     staged.add_last_step([earlier = unwritten_] {
       for (const std::shared_future<void>& each : earlier) each.wait();
     });
   }
-  return launch({c10d::OpType::BARRIER, "rondo:barrier"}, terms_of(opts), std::move(staged), std::nullopt);
+  return launch({c10d::OpType::BARRIER, "rondo:barrier"}, terms_of(opts), std::move(staged),
+                [&](channel& link, continuation then) { return link.start_barrier(terms_of(opts), std::move(then)); });
 }
 
 // Every deadline of Rondo's names all the ranks that are late.

@@ -6,10 +6,26 @@
 
 #include <atomic>
 #include <deque>
+#include <set>
 #include <thread>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
+#include <torch/csrc/distributed/c10d/Store.hpp>
 
 namespace rondo_torch {
+
+/// What PyTorch says of a process group when it makes one.
+struct group_setup {
+  /// `rondo`, or `gloo` where it stands in for that.
+  std::string backend_name;
+  c10::intrusive_ptr<c10d::Store> store;
+  /// A channel's own take their place.
+  int rank = 0;
+  int size = 1;
+  std::chrono::milliseconds timeout{};
+  /// Empty for the default group, and where they are not known.
+  std::vector<std::uint64_t> global_ranks;
+  bool is_default_group = false;
+};
 
 /// One process group. Each of its operations is a `rondo::group`, so the coalesced forms are loops.
 ///
@@ -20,18 +36,44 @@ class backend final : public c10d::Backend {
   using tensors = std::vector<at::Tensor>;
   using tensor_lists = std::vector<tensors>;
 
-  /// `note` ends each diagnosis.
-  backend(int rank, int size, std::shared_ptr<channel> link, std::string note);
+  /// Without a channel, it has no members until it is reconfigured.
+  backend(group_setup given, std::shared_ptr<channel> link);
   ~backend() override;
+  /// Forms a group whose ranks meet in its store.
+  static c10::intrusive_ptr<backend> join(group_setup given);
+  /// Forms a group of some of this one's ranks, which alone call this.
+  c10::intrusive_ptr<backend> subgroup(group_setup given, const std::vector<int>& ranks, const std::string& purpose);
+  bool is_formed() const { return members_.load()->link != nullptr; }
 
   // NOLINTNEXTLINE(readability-const-return-type)
-  const std::string getBackendName() const override { return "rondo"; }
+  const std::string getBackendName() const override { return name_; }
   c10::intrusive_ptr<Options> getBackendOptions() override;
-  void setTimeout(std::chrono::milliseconds timeout) override { channel_->set_timeout(timeout); }
+  void setTimeout(std::chrono::milliseconds timeout) override;
+  /// Every rank counts from 0.
+  void setSequenceNumberForGroup() override {}
   std::uint64_t getSequenceNumberForGroup() override { return collectives_; }
+  void enableCollectivesTiming() override { is_timed_ = true; }
+  // NOLINTNEXTLINE(*-use-override): it is virtual since PyTorch 2.16.
+  bool collectivesTimingEnabled() const { return is_timed_; }
   c10d::ErrorType getError() override;
-  void abort() override { channel_->abort("its process group was aborted"); }
+  void abort() override;
   void shutdown() override;
+
+  bool supportsSplitting() const override { return true; }
+  c10::intrusive_ptr<Backend> split(const c10::intrusive_ptr<c10d::Store>& store, const std::vector<int>& ranks,
+                                    const c10::intrusive_ptr<Options>& opts) override;
+  c10::intrusive_ptr<Backend> merge(const c10::intrusive_ptr<c10d::Store>& store,
+                                    const c10::intrusive_ptr<Options>& opts, const int& rank, const int& size) override;
+  bool supportsShrinking() const override { return true; }
+  c10::intrusive_ptr<Backend> shrink(const std::vector<std::int64_t>& excluded, int flags,
+                                     const c10::intrusive_ptr<Options>& opts) override;
+#ifdef C10D_BACKEND_HAS_RECONFIGURE
+  bool supportsReconfigure() const override { return true; }
+  c10d::ReconfigureHandle get_reconfigure_handle() const override { return handle_; }
+  handle reconfigure(const c10d::ReconfigureOptions& opts) override;
+  /// Goes on with the survivors. Returns the new rank of each old one, or -1.
+  std::vector<int> recover(std::optional<std::chrono::milliseconds> timeout);
+#endif
 
   void startCoalescing() override;
   handle endCoalescing() override;
@@ -69,7 +111,18 @@ class backend final : public c10d::Backend {
  private:
   struct call : staging {
     rondo::group operations;
+    /// As in `work::details`.
+    std::shared_ptr<const arrival> sender;
   };
+
+  /// What recovering and reconfiguring replace.
+  struct members {
+    std::shared_ptr<channel> link;
+    std::vector<std::uint64_t> global_ranks;
+    /// Ends each diagnosis, since Rondo knows only the ranks within a group.
+    std::shared_ptr<const std::string> note;
+  };
+  using starter = c10::function_ref<std::shared_ptr<transfer>(channel&, continuation)>;
 
   template <class TorchOptions>
   static terms terms_of(const TorchOptions& opts) {
@@ -78,13 +131,24 @@ class backend final : public c10d::Backend {
 
   /// Starts what `describe` puts into a call. While this thread is coalescing, that is the batch, and the result null.
   handle submit(const label& name, const terms& how, c10::function_ref<void(call&)> describe);
-  /// Without `operations`, it starts a barrier.
-  handle launch(const label& name, const terms& how, staging staged, std::optional<rondo::group> operations);
+  handle launch(const label& name, const terms& how, call next);
+  handle launch(const label& name, const terms& how, call next, starter start);
   void add_all_gather(call& next, at::TensorList outputs, const at::Tensor& input) const;
   int root_of(std::int64_t root) const;
 
-  const std::shared_ptr<channel> channel_;
-  const std::shared_ptr<const std::string> note_;
+  /// Throws unless the group is formed.
+  std::shared_ptr<const members> current() const;
+  void set_members(std::shared_ptr<channel> link, std::vector<std::uint64_t> global_ranks);
+  group_setup setup_for(const std::vector<int>& ranks, std::chrono::milliseconds timeout) const;
+
+  const std::string name_;
+  const c10::intrusive_ptr<c10d::Store> store_;
+  /// Names this backend among those that reconfigure together.
+  const std::string handle_;
+  std::set<std::int64_t> configurations_;
+  std::atomic<std::shared_ptr<const members>> members_;
+  std::atomic<std::chrono::milliseconds> timeout_;
+  std::atomic<bool> is_timed_ = false;
   std::atomic<std::uint64_t> collectives_ = 0;
   std::atomic<std::thread::id> coalescing_thread_;
   call batch_;

@@ -12,28 +12,17 @@ namespace {
 
 namespace py = pybind11;
 
-struct invitation {
-  std::shared_ptr<const std::string> id;
-};
-
-invitation invite() try { return {create_id()}; } catch (const fault& diagnosis) {
-  std::rethrow_exception(exception_for(diagnosis));
+c10::intrusive_ptr<backend> unformed(group_setup given) {
+  return c10::make_intrusive<backend>(std::move(given), nullptr);
 }
 
-/// Null if `is_current`, which is asked now and then, says that the id has been replaced.
-c10::intrusive_ptr<c10d::Backend> join_group(const std::string& id, int rank, int size,
-                                             std::chrono::milliseconds timeout, bool is_default_group,
-                                             const std::string& note, const py::function& is_current) try {
+// PyTorch files the result under Gloo, which DDP must then be kept from believing.
+c10::intrusive_ptr<c10d::Backend> guard_ddp_and_shrink(
+    backend& whole, const std::vector<std::int64_t>& excluded, int flags,
+    const std::optional<c10::intrusive_ptr<c10d::Backend::Options>>& opts) {
+  py::module_::import("rondo_torch._ddp").attr("guard_logger")();
   const py::gil_scoped_release no_gil;
-  std::shared_ptr<channel> link = join({id, rank, size, timeout, is_default_group}, [&] {
-    handle_signals();
-    const py::gil_scoped_acquire gil;
-    return is_current().cast<bool>();
-  });
-  if (!link) return {};
-  return c10::make_intrusive<backend>(rank, size, std::move(link), note);
-} catch (const fault& diagnosis) {
-  std::rethrow_exception(exception_for(diagnosis, note));
+  return whole.shrink(excluded, flags, opts.value_or(nullptr));
 }
 
 void leave_groups(const std::optional<std::string>& abort_reason) {
@@ -49,10 +38,26 @@ void leave_groups(const std::optional<std::string>& abort_reason) {
 // NOLINTNEXTLINE: the macro is pybind11's.
 PYBIND11_MODULE(_native, module) {
   using namespace rondo_torch;
-  py::class_<invitation>(module, "Invitation", py::module_local())
-      .def(py::init(&invite))
-      .def_property_readonly("id", [](const invitation& self) { return *self.id; });
-  module.def("join", &join_group);
+  using no_gil = py::call_guard<py::gil_scoped_release>;
+  py::class_<group_setup>(module, "GroupSetup", py::module_local())
+      .def(py::init<std::string, c10::intrusive_ptr<c10d::Store>, int, int, std::chrono::milliseconds,
+                    std::vector<std::uint64_t>, bool>());
+  py::class_<backend, c10d::Backend, c10::intrusive_ptr<backend>>(module, "RondoBackend")
+      .def_static("join", &backend::join, no_gil())
+      .def_static("unformed", &unformed)
+      // PyTorch 2.11 expects these two of Gloo's class.
+      .def_property_readonly("options", &backend::getBackendOptions)
+      .def("_set_default_timeout", &backend::setTimeout)
+      .def("is_formed", &backend::is_formed)
+      .def("subgroup", &backend::subgroup, no_gil())
+      .def("shrink", &guard_ddp_and_shrink, py::arg("ranks_to_exclude"), py::arg("shrink_flags") = 0,
+           py::arg("opts_override") = py::none())
+#ifdef C10D_BACKEND_HAS_RECONFIGURE
+      .def("recover", &backend::recover, no_gil())
+#endif
+      // With a `device_id`, PyTorch has the ranks that a new group leaves out call this. They need do nothing.
+      .def("perform_nocolor_split", [](const backend&, const py::object&) {});
+  module.def("abort_work", &c10d::Work::abort);  // For the tests, since PyTorch offers it only in C++.
   module.def("leave_all", &leave_groups);
   module.def("watch_for_interrupts", &watch_for_interrupts);
 }

@@ -141,12 +141,27 @@ backend::handle backend::send(tensors& data, int peer, int tag) {
 }
 
 backend::handle backend::recv(tensors& data, int peer, int tag) {
-  return submit({OpType::RECV, "rondo:recv", data}, {.is_receive = true},
-                [&](call& next) { next.operations.recv(next.sink(only(data)), peer, tag); });
+  return submit({OpType::RECV, "rondo:recv", data}, {.is_receive = true}, [&](call& next) {
+    next.sender = std::make_shared<arrival>(arrival{peer});
+    next.operations.recv(next.sink(only(data)), peer, tag);
+  });
 }
 
-backend::handle backend::recvAnysource(tensors& /*data*/, int /*tag*/) {
-  C10_THROW_ERROR(NotImplementedError, "Rondo cannot receive from any source: give recv its src");
+backend::handle backend::recvAnysource(tensors& data, int tag) {
+  TORCH_CHECK_VALUE(coalescing_thread_ != std::this_thread::get_id(), "a receive in a batch must name its source");
+  const no_autograd unrecorded;
+  const auto found = std::make_shared<arrival>();
+  call next;
+  next.sender = found;
+  const std::size_t count = only(data).numel() * encoding_of(only(data).scalar_type()).count;
+  next.add_last_step([found, count] {
+    TORCH_CHECK_WITH(DistBackendError, found->count == count, "rank ", found->source, " sent ", found->count,
+                     " elements to a receive of ", count);
+  });
+  const rondo::buffer_view into = next.sink(only(data));
+  return launch(
+      {OpType::RECVANYSOURCE, "rondo:recvAnySource", data}, {}, std::move(next),
+      [&](channel& link, continuation then) { return link.start_receive_from_any(into, tag, found, std::move(then)); });
 }
 
 }  // namespace rondo_torch

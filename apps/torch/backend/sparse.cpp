@@ -16,10 +16,9 @@ backend::handle backend::allreduce_sparse(tensors& data, const c10d::AllreduceOp
 
   // This blocks, since a collective that started later would have no fixed place in the order.
   const at::Tensor entries = at::empty({size_}, at::kLong);
-  staging census;
-  rondo::group counting;
-  counting.all_gather(census.source(at::scalar_tensor(own._nnz(), at::kLong)), census.sink(entries));
-  launch({name.type, "rondo:all_gather"}, {terms_of(opts).timeout, true}, std::move(census), counting)->wait();
+  call census;
+  census.operations.all_gather(census.source(at::scalar_tensor(own._nnz(), at::kLong)), census.sink(entries));
+  launch({name.type, "rondo:all_gather"}, {terms_of(opts).timeout, true}, std::move(census))->wait();
   const at::IntArrayRef each(entries.const_data_ptr<std::int64_t>(), size_);
 
   return submit(name, terms_of(opts), [&](call& next) {

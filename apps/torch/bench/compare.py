@@ -1,6 +1,10 @@
-"""Times dist.all_reduce and a DDP step on two ranks, with Rondo and with Gloo in turns, and prints Markdown tables."""
+"""Times dist.all_reduce and a DDP step, with Rondo and with Gloo in turns, and prints Markdown tables.
+
+It runs on two ranks of this host. The section `far` needs test/support/far_hosts/run around it, with four hosts.
+"""
 
 import argparse
+import ctypes
 import multiprocessing
 import os
 import statistics
@@ -15,7 +19,6 @@ import torch
 import torch.distributed as dist
 from torch import nn
 
-RANKS = 2
 SIZES = {"8 B": 8, "1 KiB": 1 << 10, "64 KiB": 1 << 16, "1 MiB": 1 << 20, "16 MiB": 1 << 24}
 Task = Callable[[], object]
 
@@ -101,12 +104,37 @@ def ddp_table(groups: dict[str, Any]) -> str:
     )
 
 
-SECTIONS = {"all_reduce": all_reduce_table, "ddp": ddp_table}
+def far_table(groups: dict[str, Any]) -> str:
+    data = torch.zeros(SIZES["16 MiB"] // 4)
+    kinds: dict[str, Callable[[Any], Task]] = {
+        "`dist.all_reduce` of 16 MiB": lambda group: partial(dist.all_reduce, data, group=group),
+        "DDP step": lambda group: training_step(partial(nn.parallel.DistributedDataParallel, process_group=group)),
+    }
+    rows = [["ms", *groups, "speed-up"]]
+    for title, make in kinds.items():
+        times = take_turns({name: make(group) for name, group in groups.items()}, rounds=7, batch_seconds=0)
+        ratios = [theirs / ours for ours, theirs in zip(times["Rondo"], times["Gloo"], strict=True)]
+        speed_up = f"**{statistics.median(ratios):.1f}×** ({min(ratios):.1f}-{max(ratios):.1f})"
+        rows.append([title, *(f"{1e3 * statistics.median(row):,.0f}" for row in times.values()), speed_up])
+    return table(rows)
 
 
-def be_rank(rank: int, store: str, sections: list[str]) -> None:
+SECTIONS = {"all_reduce": all_reduce_table, "ddp": ddp_table, "far": far_table}
+
+
+def enter_host(number: int) -> None:
+    with open(f"/run/netns/host{number}") as network:
+        if ctypes.CDLL(None, use_errno=True).setns(network.fileno(), 0) != 0:
+            raise OSError(ctypes.get_errno(), f"cannot enter host{number}")
+
+
+def be_rank(rank: int, size: int, store: str, sections: list[str]) -> None:
+    interface = "eth0" if "far" in sections else "lo"
+    os.environ.update(RONDO_SOCKET_IFNAME=interface, GLOO_SOCKET_IFNAME=interface)
+    if "far" in sections:
+        enter_host(rank)
     torch.set_num_threads(1)
-    dist.init_process_group("rondo", f"file://{store}", world_size=RANKS, rank=rank)
+    dist.init_process_group("rondo", f"file://{store}", world_size=size, rank=rank)
     groups = {"Rondo": dist.new_group(backend="rondo"), "Gloo": dist.new_group(backend="gloo")}
     for section in sections:
         text = SECTIONS[section](groups)
@@ -120,10 +148,10 @@ def main() -> int:
     parser.add_argument("section", nargs="?", choices=SECTIONS)
     chosen = parser.parse_args().section
     print(f"PyTorch {torch.__version__}\n", flush=True)
-    os.environ.update(RONDO_SOCKET_IFNAME="lo", GLOO_SOCKET_IFNAME="lo")
+    size = 4 if chosen == "far" else 2
     with tempfile.TemporaryDirectory() as folder:
-        job = (f"{folder}/store", [chosen] if chosen else list(SECTIONS))
-        ranks = [multiprocessing.get_context("fork").Process(target=be_rank, args=(r, *job)) for r in range(RANKS)]
+        job = (size, f"{folder}/store", [chosen] if chosen else ["all_reduce", "ddp"])
+        ranks = [multiprocessing.get_context("fork").Process(target=be_rank, args=(r, *job)) for r in range(size)]
         for each in ranks:
             each.start()
         for each in ranks:

@@ -10,6 +10,7 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 namespace rondo_torch {
 
@@ -45,6 +46,8 @@ class transfer {
   virtual void end_on_interrupt() noexcept = 0;
   /// Someone has stopped waiting for it. It goes on, but closing will not wait for it either.
   virtual void give_up() noexcept = 0;
+  /// Has it end with an error. Unless it is a receive that has not begun, that fails the channel.
+  virtual void cancel() = 0;
 };
 
 struct terms {
@@ -54,18 +57,52 @@ struct terms {
   bool is_receive = false;
 };
 
+/// What a receive from any source has got.
+struct arrival {
+  int source = -1;
+  std::size_t count = 0;
+};
+
+class channel;
+
+/// A channel that is being formed. Destroying this gives that up.
+class pending_channel {
+ public:
+  virtual ~pending_channel() = default;
+
+  virtual bool wait_until(clock::time_point deadline) = 0;
+  /// Once `wait_until` has returned true. Throws a `fault` if forming it has failed.
+  virtual std::shared_ptr<channel> take() = 0;
+};
+
 /// A communicator on this process's `rondo::context`. Any thread may use it; a forked child gets a `fault` if it tries.
 class channel {
  public:
   virtual ~channel() = default;
 
-  /// These two return null if they have called the continuation already.
+  /// These three return null if they have called the continuation already.
   virtual std::shared_ptr<transfer> start(rondo::group calls, const terms& how, continuation next) = 0;
   virtual std::shared_ptr<transfer> start_barrier(const terms& how, continuation next) = 0;
+  /// `found` is set before a success is reported.
+  virtual std::shared_ptr<transfer> start_receive_from_any(rondo::buffer_view data, int tag,
+                                                           std::shared_ptr<arrival> found, continuation next) = 0;
+
+  /// A channel of these ranks, in this order, that shares this one's port. Only they call this, all with the same
+  /// `purpose`, and in the same order. It works even if this one has failed.
+  virtual std::unique_ptr<pending_channel> form_subgroup(const std::vector<int>& ranks, const std::string& purpose,
+                                                         std::chrono::milliseconds timeout) = 0;
+  /// The channel of the survivors, as `communicator::async_recover`.
+  virtual std::unique_ptr<pending_channel> recover(std::optional<std::chrono::milliseconds> timeout) = 0;
+  /// For one that `recover` has made: the rank here of each of its predecessor's, or -1.
+  virtual std::vector<int> new_ranks() const = 0;
+  virtual int rank() const = 0;
+  virtual int size() const = 0;
 
   /// Says goodbye once all operations have ended, and keeps the channel alive until then. It may return null, and
   /// may be called again.
   virtual std::shared_ptr<transfer> close() = 0;
+  /// Closes it if nothing is running, and otherwise aborts it.
+  virtual void leave(std::string_view reason) = 0;
   virtual void abort(std::string_view reason) = 0;
   virtual outcome failure() const = 0;
 
@@ -82,10 +119,11 @@ struct membership {
   int size = 1;
   std::chrono::milliseconds timeout{};
   bool is_default_group = true;
+  /// For the join alone, in place of `timeout`.
+  std::optional<std::chrono::milliseconds> join_timeout = {};
 };
 
-/// Asks `keep_waiting` after each `wait_slice`, and returns null if that says no.
-std::shared_ptr<channel> join(const membership& who, const std::function<bool()>& keep_waiting);
+std::unique_ptr<pending_channel> join(const membership& who);
 
 /// Closes every channel of this process, or aborts them if there is a reason. True once nothing is left to run.
 bool leave_all(const std::optional<std::string>& abort_reason, clock::time_point deadline);

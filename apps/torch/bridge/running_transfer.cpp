@@ -32,8 +32,8 @@ void running_transfer::follow(rondo::future<void> operation) {
       cancel_.slot(), [self = shared_from_this()](const std::exception_ptr& thrown) { self->end(thrown); }));
 }
 
-void running_transfer::withdraw_if_receive() {
-  if (!terms_.is_receive) return;
+void running_transfer::cancel() {
+  home_.refuse_child();
   boost::asio::post(home_.io.get_executor(),
                     [self = shared_from_this()] { self->cancel_.emit(boost::asio::cancellation_type::terminal); });
 }

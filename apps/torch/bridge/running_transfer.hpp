@@ -24,11 +24,12 @@ class running_transfer final : public transfer, public std::enable_shared_from_t
   bool has_ended() const noexcept { return has_ended_; }
   bool ends_on_interrupt() const noexcept { return ends_on_interrupt_; }
   bool holds_up_closing_in_vain() const noexcept { return is_given_up_ && !has_ended_ && !terms_.is_receive; }
-  void withdraw_if_receive();
+  bool is_receive() const noexcept { return terms_.is_receive; }
 
   bool wait_until(clock::time_point deadline) override;
   void end_on_interrupt() noexcept override { ends_on_interrupt_ = true; }
   void give_up() noexcept override { is_given_up_ = true; }
+  void cancel() override;
 
  private:
   void end(const std::exception_ptr& thrown);

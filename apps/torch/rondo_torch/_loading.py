@@ -18,7 +18,8 @@ def load() -> ModuleType:
     if built_for != str(torch.__version__):
         raise RuntimeError(
             f"The Rondo backend was built for PyTorch {built_for}, but this is {torch.__version__}. "
-            "Build it again: pip install --no-build-isolation --no-cache-dir --force-reinstall --no-deps <Rondo>"
+            "Install a wheel that was made for this one, or build it again: "
+            "pip install --no-build-isolation --no-cache-dir --force-reinstall --no-deps <Rondo>"
         )
     native = importlib.import_module("._native", __package__)
     _leave_at_exit(native, os.getpid())

@@ -10,7 +10,7 @@ from datetime import timedelta
 import pytest
 import torch
 import torch.distributed as dist
-from ranks import FORK, PATIENCE, on_ranks, run
+from ranks import backend_of_world, FORK, PATIENCE, on_ranks, run
 from torch.nn.parallel import DistributedDataParallel
 
 
@@ -78,12 +78,12 @@ def test_a_timeout_names_who_is_late(whose):
         limit = timedelta(seconds=0.5)
         meet()
         if rank == 0 and whose == "group's":
-            dist.set_timeout(limit)
+            getattr(dist, "set_timeout", backend_of_world()._set_default_timeout)(limit)
             with fails(r"deadline passed.* rank 1 "):
                 count_ranks()
         elif rank == 0:
             with fails(r"deadline passed.* rank 1 "):
-                dist.monitored_barrier(timeout=limit)
+                dist.group.WORLD.monitored_barrier(limit)
         meet()
 
     run_and_meet(body, 2)

@@ -1,5 +1,6 @@
 """The installed package, in new interpreters."""
 
+import importlib.metadata
 import os
 import re
 import subprocess
@@ -32,6 +33,19 @@ def test_the_example_learns_and_matches_gloo():
     assert len(ours) == 30
     assert ours[-1] < 0.7 * ours[0]
     assert ours == pytest.approx(losses("gloo"), rel=1e-5)
+
+
+@pytest.mark.skipif(not hasattr(dist, "_reconfigure"), reason="before PyTorch 2.14, a group cannot change its size")
+def test_the_elastic_example_loses_a_rank_gains_one_and_converges():
+    command = [sys.executable, EXAMPLE.with_name("elastic.py")]
+    job = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
+    assert job.returncode == 0, job.stderr
+    assert "going on with the ranks [None, 0, 1]" in job.stdout
+    assert float(re.search(r"finished on 3 ranks with loss (\S+)", job.stdout)[1]) < 1e-6
+
+
+def test_the_metadata_pins_pytorch():
+    assert importlib.metadata.requires("rondo-torch") == [f"torch=={importlib.metadata.version('torch')}"]
 
 
 def test_an_uncaught_exception_reaches_the_other_ranks(tmp_path):

@@ -20,6 +20,13 @@ torch.set_num_threads(1)
 # A shell's background job starts with Ctrl-C ignored.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+if torch.__version__ < "2.14":
+    dist.all_gather_single, dist.reduce_scatter_single = dist.all_gather_into_tensor, dist.reduce_scatter_tensor
+
+
+def backend_of_world():
+    return dist.group.WORLD._get_backend(torch.device("cpu"))
+
 
 def _be_rank(body, rank, size, folder, backend, timeout):
     try:

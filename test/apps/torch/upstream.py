@@ -29,7 +29,6 @@ os.environ.update(GLOO_SOCKET_IFNAME="lo", RONDO_SOCKET_IFNAME="lo")
 
 # Why Rondo fails a test, by what the traceback says.
 EXPLAINED = {
-    "Rondo cannot receive from any source": "Rondo has no receive from any source",
     'does not match "the deadline passed: barrier': "the barrier times out as it should, but not in Gloo's words",
     "'custom' != 'rondo'": "DDP logs every backend from outside PyTorch as 'custom'",
 }

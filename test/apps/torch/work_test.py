@@ -1,5 +1,6 @@
 """Work, futures and threads."""
 
+import json
 import signal
 import threading
 import time
@@ -9,7 +10,8 @@ from datetime import timedelta
 import pytest
 import torch
 import torch.distributed as dist
-from ranks import FORK, on_ranks, run, same
+from ranks import backend_of_world, FORK, on_ranks, run, same
+from rondo_torch import _loading
 
 
 def with_latecomer(early, late):
@@ -131,3 +133,83 @@ def test_the_profiler_sees_operations(rank, size):
     with torch.autograd.profiler.profile(record_shapes=True) as profile:
         add_ones()
     assert [each.input_shapes for each in profile.function_events if each.name == "rondo:all_reduce"] == [[[500, 600]]]
+
+
+@on_ranks(3)
+def test_a_receive_from_any_source_names_the_sender(rank, size):
+    if rank != 0:
+        dist.send(torch.full([3, 5000], float(rank)), 0, tag=rank)
+        dist.send(torch.ones(rank), 0)
+        return
+    for tag in [2, 1]:
+        data = torch.empty(5000, 3).t()
+        assert dist.recv(data, tag=tag) == tag
+        same(data, torch.full([3, 5000], float(tag)))
+    work = dist.irecv(torch.empty(2), 2)
+    work.wait()
+    assert work._source_rank() == 2
+    with pytest.raises(dist.DistBackendError, match="rank 1 sent 1 elements to a receive of 2"):
+        dist.recv(torch.empty(2))
+    dist.irecv(torch.empty(2))  # Ending the group must not wait for it.
+
+
+@pytest.mark.parametrize("source", [1, None])
+def test_an_aborted_receive_leaves_the_group_working(source):
+    def early(release):
+        work = dist.irecv(torch.empty(2), source)
+        _loading.load().abort_work(work)
+        assert work.wait() is False
+        release()
+        assert dist.recv(torch.empty(2), source) == 1
+
+    with_latecomer(early, lambda: dist.send(torch.ones(2), 0))
+
+
+def test_the_future_result_tells_success_from_a_timeout():
+    def early(release):
+        options = dist.AllreduceOptions()
+        options.timeout = timedelta(seconds=0.2)
+        alone = dist.new_group([0], use_local_synchronization=True)
+        assert int(dist.all_reduce(torch.ones(1), group=alone, async_op=True).get_future_result().wait()) == 0
+        assert int(dist.group.WORLD.allreduce([torch.ones(1)], options).get_future_result().wait()) == 1
+        release()
+
+    with_latecomer(early, lambda: None)
+
+
+def test_collectives_are_numbered_and_timed():
+    def early(release):
+        dist.group.WORLD._enable_collectives_timing()
+        work = dist.all_reduce(torch.ones(500, 600), async_op=True)
+        with pytest.raises(RuntimeError, match="no duration yet"):
+            work._get_duration()
+        time.sleep(0.05)
+        release()
+        work.wait()
+        assert work._get_duration() >= 50
+        assert backend_of_world()._get_sequence_number_for_group() == 1
+
+    with_latecomer(early, add_ones)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.16", reason="only since PyTorch 2.16 does the recorder follow any backend")
+def test_the_flight_recorder_tells_a_stuck_operation_from_a_finished_one():
+    released = FORK.Event()
+
+    def states():
+        entries = json.loads(torch._C._distributed_c10d._dump_fr_trace_json(backend="rondo"))["entries"]
+        return [(each["state"] == "completed", each["retired"]) for each in entries]
+
+    def body(rank, size):
+        add_ones()
+        if rank == 1:
+            released.wait()
+            return add_ones()
+        work = dist.all_reduce(torch.ones(500, 600), async_op=True)
+        while not states()[0][1]:  # Another thread may be retiring it.
+            time.sleep(0.001)
+        assert states() == [(True, True), (False, False)]
+        released.set()
+        work.wait()
+
+    run(body, 2)
