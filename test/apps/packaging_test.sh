@@ -76,12 +76,13 @@ grep -rl can_dispatch changed | xargs sed -i s/can_dispatch/may_dispatch/g
 if header=rondo/future.hpp link_probe -Ichanged; then fail "it compiled"; fi
 grep -q 'This Boost does not fit Rondo' errors || fail "$(<errors)"
 
-echo "== FetchContent, with a macro of the user's"
+echo "== FetchContent, with a macro of the user's, and the Boost headers in NEWEST_BOOST if that is set"
 mkdir repository
 cp -r "$checkout"/{.cmake,CMakeLists.txt,collectives,net,runtime} repository
 git -C repository init --quiet --initial-branch=main
 git -C repository add .
 git -C repository -c user.name=test -c user.email=test@example.invalid commit --quiet --no-gpg-sign -m "Copy Rondo"
 consume fetched -DRONDO_GIT_URL="file://$work/repository" -DRONDO_ASIO_DEFINITIONS=BOOST_ASIO_DISABLE_SMALL_BLOCK_RECYCLING \
-  -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=40 -DRONDO_PRECOMPILE=OFF
+  -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=40 -DRONDO_PRECOMPILE=OFF \
+  ${NEWEST_BOOST:+-DRONDO_WERROR=ON "-DCMAKE_CXX_FLAGS=-isystem $NEWEST_BOOST"}
 nm --demangle fetched/consumer | grep 'this_programs_BOOST_ASIO_DISABLE_SMALL_BLOCK_RECYCLING.*true'
