@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(Rondo VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Collective communication as an Asio I/O object")
+project(Rondo VERSION 0.2.0 LANGUAGES CXX DESCRIPTION "Collective communication as an Asio I/O object")
 
 option(RONDO_BUILD_APPS "Build ring_demo and the tools" ${PROJECT_IS_TOP_LEVEL})
 option(RONDO_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

@@ -18,7 +18,13 @@ step() {
   say "<== $1: $((SECONDS - start)) s"
 }
 
-on_debian() { grep -qsx 'ID=debian' /etc/os-release; }
+# Debian 12 or later, or a derivative of one. Ubuntu 22.04, which calls itself bookworm/sid, is too old.
+uses_apt() {
+  [[ ${PACKAGES_FROM:-apt} == apt && -e /etc/debian_version ]] &&
+    ! grep -qE '^([0-9]|10|11)\.|^(stretch|buster|bullseye|bookworm)/' /etc/debian_version
+}
+
+find_conda() { type -P micromamba || type -P mamba || type -P "${CONDA_EXE:-conda}"; }
 
 missing_packages() {
   local package
@@ -30,8 +36,8 @@ missing_packages() {
 install_packages() {
   # Stages that run side by side take turns.
   local missing apt=(flock /var/lib/dpkg env DEBIAN_FRONTEND=noninteractive apt-get --quiet --yes)
-  if ! on_debian; then
-    say "This is not Debian, so nothing is installed. You need your system's equivalents of: $*"
+  if ! uses_apt; then
+    say "Nothing is installed with apt here. You need your system's equivalents of: $*"
     return
   fi
   mapfile -t missing < <(missing_packages "$@")
@@ -48,12 +54,13 @@ install_packages() {
   }
 }
 
-# Prints the folder of an environment that holds the conda-forge package $1.
+# conda_forge NAME [PACKAGES...] prints the folder of an environment that holds these packages, or else NAME itself.
 conda_forge() {
   local folder=$cache/$1
   if [[ ! -e $folder/complete ]]; then
     rm -rf "$folder"
-    micromamba create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "$1" >&2 || return
+    (($# == 1)) || { shift && say "Installing conda-forge packages in $folder: $*"; }
+    "$(find_conda)" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "$@" >&2 || return
     touch "$folder/complete"
   fi
   echo "$folder"

@@ -1,4 +1,4 @@
-# The installed CMake package, and the Debian package that holds it.
+# The installed CMake and pkg-config packages, and the Debian package that holds them.
 
 include(CMakePackageConfigHelpers)
 
@@ -18,6 +18,17 @@ if(TARGET rondo_cuda)
 endif()
 install(FILES ${PROJECT_BINARY_DIR}/RondoConfig.cmake ${PROJECT_BINARY_DIR}/RondoConfigVersion.cmake
   DESTINATION ${package_folder})
+
+# Its paths are relative to itself, so that an installation can be moved.
+file(RELATIVE_PATH pc_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+file(RELATIVE_PATH pc_include ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+file(RELATIVE_PATH pc_lib ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_LIBDIR})
+list(TRANSFORM RONDO_ASIO_DEFINITIONS PREPEND -D OUTPUT_VARIABLE pc_flags)
+get_target_property(boost_folder Boost::headers INTERFACE_INCLUDE_DIRECTORIES)
+list(APPEND pc_flags -I${boost_folder})
+list(JOIN pc_flags " " pc_flags)
+configure_file(.cmake/rondo.pc.in rondo.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/rondo.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR DEB)

@@ -12,6 +12,12 @@ if(PROJECT_IS_TOP_LEVEL)
     # Without this sloppiness ccache refuses every file that uses a precompiled header.
     set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros ${RONDO_CCACHE})
   endif()
+elseif(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  get_directory_property(inherited_options COMPILE_OPTIONS)
+  if(NOT " ${CMAKE_CXX_FLAGS};${inherited_options}" MATCHES "[ ;:]-O")
+    message(STATUS "Rondo: no build type is set, so Rondo alone is compiled with -O2")
+    add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O2>)
+  endif()
 endif()
 
 function(rondo_configure target)

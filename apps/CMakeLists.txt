@@ -15,6 +15,8 @@ function(rondo_add_app name)
   endif()
   add_dependencies(rondo_apps ${name})
   if(RONDO_INSTALL AND name MATCHES ^rondo- AND NOT name STREQUAL rondo-bench)
+    # Libraries from outside the system's folders, such as conda's, must still be found.
+    set_target_properties(${name} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
     install(TARGETS ${name})
   endif()
 endfunction()

@@ -6,7 +6,7 @@ find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS unit_test_framework)
 
 function(rondo_add_test name)
   # These run other people's programs and libraries, which are not built for a sanitizer.
-  if(RONDO_SANITIZE AND name MATCHES "launcher|locate_root|packaging")
+  if(RONDO_SANITIZE AND name MATCHES "launcher|locate_root|packaging|released")
     return()
   endif()
   # This has one thread, and is slow under TSan.
@@ -63,7 +63,17 @@ add_library(rondo_consumer OBJECT EXCLUDE_FROM_ALL apps/consumer/main.cpp apps/c
 set_target_properties(rondo_consumer PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(rondo_consumer PRIVATE Rondo::rondo)
 
-# So is this: linking the fuzzers takes clang and RONDO_BUILD_FUZZER.
+# The tutorial's programs, for apps/tutorial_test.
+if(RONDO_BUILD_APPS)
+  foreach(name blocking awaiting surviving)
+    add_executable(tutorial_${name} apps/tutorial/${name}.cpp)
+    target_link_libraries(tutorial_${name} PRIVATE Rondo::rondo)
+    rondo_configure(tutorial_${name})
+    target_compile_options(tutorial_${name} PRIVATE -O0)
+  endforeach()
+endif()
+
+# This is for the linter too: linking the fuzzers takes clang and RONDO_BUILD_FUZZER.
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cpp)
 add_library(rondo_fuzz_objects OBJECT EXCLUDE_FROM_ALL ${fuzz_sources})
 target_link_libraries(rondo_fuzz_objects PRIVATE rondo_test_support)

@@ -199,6 +199,10 @@ void measure_warm_up(std::size_t bytes) {
 
 int main(int argc, char** argv) try {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
+  if (arguments == std::vector<std::string>{"--version"}) {
+    std::cout << "rondo-bench " RONDO_VERSION_STRING "\n";
+    return 0;
+  }
   if (arguments.size() < 2) {
     std::cout << usage;
     return arguments == std::vector<std::string>{"--help"} ? 0 : 2;

@@ -62,6 +62,7 @@ inline bool run_alone(asio::awaitable<bool> body) {
 template <class Program>
 int guarded_main(const char* name, const char* purpose, int argc, char** argv, Program program) noexcept try {
   CLI::App app(purpose, name);
+  app.set_version_flag("--version", std::string(name) + " " RONDO_VERSION_STRING);
   try {
     return program(app, [&] { app.parse(argc, argv); }) ? 0 : 1;
   } catch (const CLI::ParseError& usage) {

@@ -1,5 +1,7 @@
 #include "apps/perf/workload.hpp"
 
+#include "apps/common/buffer.hpp"
+
 #include <algorithm>
 #include <cmath>
 
@@ -125,7 +127,7 @@ rondo::buffer_view workload::make_buffer(std::uint64_t count) {
   const std::size_t bytes = count * rondo::size_of(what_.type);
   void* const data = what_.buffers == placement::shared_memory
                          ? shared_memory_.emplace_back(comm_.allocate<std::byte>(bytes)).data()
-                         : private_memory_.emplace_back(bytes).data();
+                         : private_memory_.emplace_back(apps::make_buffer<std::byte>(bytes)).data();
   if (what_.buffers == placement::gpu) twins_.emplace_back(private_memory_.back());
   return {data, count, what_.type};
 }

@@ -1,5 +1,6 @@
 // A ring all-reduce from end to end: first a few numbers, step by step, then a large buffer, checked and timed.
 
+#include "apps/common/buffer.hpp"
 #include "apps/common/program.hpp"
 
 #include <fmt/format.h>
@@ -55,8 +56,8 @@ asio::awaitable<bool> time_large(rondo::communicator& comm, demo_settings demo) 
   // Whole numbers, so that the sum is exact in any order.
   const auto pattern = [](std::size_t i) { return static_cast<float>(i % 251); };
   const auto ranks = static_cast<float>(comm.size());
-  std::vector<float> input(demo.bytes / sizeof(float));
-  std::vector<float> output(input.size());
+  std::vector<float> input = apps::make_buffer<float>(demo.bytes / sizeof(float));
+  std::vector<float> output = apps::make_buffer<float>(input.size());
   for (std::size_t i = 0; i < input.size(); ++i) input[i] = pattern(i) + static_cast<float>(comm.rank());
 
   std::vector<double> times(demo.iterations);

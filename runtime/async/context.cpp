@@ -1,5 +1,6 @@
 #include <rondo/context.hpp>
 
+#include "runtime/async/context_access.hpp"
 #include "runtime/async/event_loop.hpp"
 
 namespace rondo {
@@ -10,9 +11,10 @@ context::~context() { loop_->end(); }
 
 context::executor_type context::get_executor() const { return loop_->get_executor(); }
 
-bool context::wait_until(std::chrono::steady_clock::time_point deadline, const std::function<bool()>& done) {
+bool detail::context_access::wait_until(context& home, std::chrono::steady_clock::time_point deadline,
+                                        const std::function<bool()>& done) {
   // Another thread may destroy the context meanwhile.
-  const std::shared_ptr<detail::event_loop> loop = loop_;
+  const std::shared_ptr<detail::event_loop> loop = home.loop_;
   return loop->wait_until(deadline, done);
 }
 

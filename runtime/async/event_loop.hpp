@@ -28,7 +28,7 @@ class event_loop {
   boost::asio::io_context::executor_type get_executor();
   void refuse_forked_child() const;
 
-  /// As `context::wait_until`. It also returns false once the loop is ending.
+  /// As `context_access::wait_until`. It also returns false once the loop is ending.
   bool wait_until(time_point deadline, const std::function<bool()>& done);
   /// Has the waiters' conditions checked again, after a change that no handler made.
   void notify();

@@ -4,7 +4,7 @@ set -euo pipefail
 
 build=$(realpath "$1/..")
 checkout=$(realpath "$(dirname "$0")/../..")
-for tool in cpack dpkg-deb dpkg-shlibdeps file git ninja; do
+for tool in cpack dpkg-deb dpkg-shlibdeps file git ninja pkg-config; do
   command -v "$tool" >/dev/null || { echo "skipped: $tool is not installed" && exit 77; }
 done
 work=$(mktemp -d)
@@ -31,6 +31,25 @@ cmake --install "$build" --prefix "$work/installed" >/dev/null
 mv installed prefix
 prefix/bin/rondo-run -n 1 true
 consume from-prefix -DCMAKE_PREFIX_PATH="$work/prefix"
+
+echo "== pkg-config"
+export PKG_CONFIG_PATH
+PKG_CONFIG_PATH=$(dirname "$(find "$work/prefix" -name rondo.pc)")
+read -ra flags < <(pkg-config --cflags --libs rondo)
+"$CXX" -std=c++20 "$checkout/test/apps/tutorial/blocking.cpp" "${flags[@]}" -o blocking
+[[ $(./blocking) == "there are 1 ranks, which add up to 0" ]] || fail "the program from pkg-config is wrong"
+version=$(pkg-config --modversion rondo)
+macros=$("$CXX" -std=c++20 -Iprefix/include -E -P -include rondo/version.hpp -x c++ - \
+  <<<'RONDO_VERSION_STRING RONDO_VERSION_MAJOR RONDO_VERSION_MINOR RONDO_VERSION_PATCH' | xargs)
+[[ $macros == "$version ${version//./ }" ]] || fail "version.hpp says $macros, and CMakeLists.txt $version"
+
+echo "== an older C++ gets one error"
+for each in prefix/include/rondo/*.hpp; do
+  if "$CXX" -std=c++17 -fsyntax-only -Iprefix/include -x c++ - <<<"#include <${each#*include/}>" 2>errors; then
+    fail "$each compiled"
+  fi
+  [[ $(grep -c error: errors) == 1 && $(<errors) == *"needs C++20"* ]] || fail "$each: $(<errors)"
+done
 
 if grep -qx 'RONDO_CUDA:BOOL=ON' "$build/CMakeCache.txt"; then
   echo "== the component cuda"
@@ -82,7 +101,11 @@ cp -r "$checkout"/{.cmake,CMakeLists.txt,collectives,net,runtime} repository
 git -C repository init --quiet --initial-branch=main
 git -C repository add .
 git -C repository -c user.name=test -c user.email=test@example.invalid commit --quiet --no-gpg-sign -m "Copy Rondo"
+cmake -S consumer -B plain -G Ninja -DRONDO_GIT_URL="file://$work/repository" -DCMAKE_CXX_FLAGS= \
+  -DCMAKE_EXPORT_COMPILE_COMMANDS=ON | grep 'compiled with -O2'
+grep -q -- ' -O2 .*/session.cpp' plain/compile_commands.json || fail "Rondo is not optimised"
+if grep -- ' -O2 .*/consumer/main.cpp' plain/compile_commands.json; then fail "the user's flags have changed"; fi
 consume fetched -DRONDO_GIT_URL="file://$work/repository" -DRONDO_ASIO_DEFINITIONS=BOOST_ASIO_DISABLE_SMALL_BLOCK_RECYCLING \
   -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=40 -DRONDO_PRECOMPILE=OFF \
-  ${NEWEST_BOOST:+-DRONDO_WERROR=ON "-DCMAKE_CXX_FLAGS=-isystem $NEWEST_BOOST"}
+  "-DCMAKE_CXX_FLAGS=-O0 ${NEWEST_BOOST:+-isystem $NEWEST_BOOST}" ${NEWEST_BOOST:+-DRONDO_WERROR=ON}
 nm --demangle fetched/consumer | grep 'this_programs_BOOST_ASIO_DISABLE_SMALL_BLOCK_RECYCLING.*true'

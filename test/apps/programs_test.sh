@@ -24,6 +24,18 @@ expect 1 RONDO_ROOT ring_demo --rank 1 --size 2
 expect 1 'no rank' ring_demo --root 127.0.0.1:1
 expect 1 'RONDO_TIMEOUT.*soon' env RONDO_TIMEOUT=soon ring_demo
 
+for program in ring_demo rondo-bench rondo-doctor rondo-perf rondo-run; do
+  expect 0 "^$program [0-9]+\.[0-9]+\.[0-9]+$" "$program" --version
+done
+# A sanitizer's allocator ends the program instead, and needs more address space than this.
+if (ulimit -v 4000000 && ring_demo --version) &>/dev/null; then
+  (
+    ulimit -v 4000000
+    expect 1 '1099511627776 bytes does not fit in memory' rondo-perf all_reduce -b 1T
+    expect 1 '1099511627776 bytes does not fit in memory' ring_demo -n 1 -b 1T
+  )
+fi
+
 expect 0 'stepfactor' rondo-perf --help
 expect 2 'allreduct' rondo-perf allreduct
 expect 2 'float8 is not one of' rondo-perf all_reduce -d float8

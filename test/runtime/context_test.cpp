@@ -1,5 +1,6 @@
 #include <rondo/context.hpp>
 
+#include "runtime/async/context_access.hpp"
 #include "test/support/desk.hpp"
 #include "test/support/expect_error.hpp"
 
@@ -71,7 +72,7 @@ BOOST_FIXTURE_TEST_CASE(a_wait_that_times_out_leaves_the_operation_running, self
   BOOST_TEST((steady_clock::now() - began >= 20ms));
   BOOST_TEST((pending.wait_for(-1h) == std::future_status::timeout));
   BOOST_TEST((pending.wait_until(std::chrono::system_clock::time_point::min()) == std::future_status::timeout));
-  BOOST_TEST(!loop->wait_until(steady_clock::now() + 1ms, [] { return false; }));
+  BOOST_TEST(!detail::context_access::wait_until(*loop, steady_clock::now() + 1ms, [] { return false; }));
   BOOST_TEST(owner->cancellations.empty());
   answer(2);
   BOOST_TEST((pending.wait_for(std::chrono::hours::max()) == std::future_status::ready));
@@ -99,7 +100,7 @@ BOOST_FIXTURE_TEST_CASE(many_threads_may_wait_and_handlers_never_overlap, self_r
           handled = before + 1;
           has_run = true;
         });
-        loop->wait_until(steady_clock::time_point::max(), [&] { return has_run; });
+        detail::context_access::wait_until(*loop, steady_clock::time_point::max(), [&] { return has_run; });
       }
     });
   }
@@ -110,7 +111,8 @@ BOOST_FIXTURE_TEST_CASE(many_threads_may_wait_and_handlers_never_overlap, self_r
 BOOST_FIXTURE_TEST_CASE(a_handler_cannot_wait, self_running) {
   future<int> pending = ask();
   std::packaged_task get([&] { return pending.get(); });
-  std::packaged_task wait([&] { return loop->wait_until(steady_clock::time_point::max(), [] { return false; }); });
+  std::packaged_task wait(
+      [&] { return detail::context_access::wait_until(*loop, steady_clock::time_point::max(), [] { return false; }); });
   asio::post(loop->get_executor(), [&] { get(); });
   asio::post(loop->get_executor(), [&] { wait(); });
   expect_error([&] { get.get_future().get(); }, errc::would_deadlock);

@@ -234,4 +234,48 @@ BOOST_FIXTURE_TEST_CASE(destroying_the_context_breaks_futures_and_destroys_handl
   BOOST_CHECK_EXCEPTION(queued.get(), error, has_code(errc::broken_promise));
 }
 
+// A coroutine type that is not Asio's. It starts at once, and its owner destroys it.
+struct foreign_task {
+  struct promise_type {
+    foreign_task get_return_object() { return {{this, &destroy}}; }
+    std::suspend_never initial_suspend() { return {}; }
+    std::suspend_always final_suspend() noexcept { return {}; }
+    void return_void() {}
+    void unhandled_exception() { std::terminate(); }
+    asio::cancellation_slot get_cancellation_slot() { return cancellation.slot(); }
+
+    asio::cancellation_signal cancellation;
+  };
+
+  static void destroy(promise_type* promise) { std::coroutine_handle<promise_type>::from_promise(*promise).destroy(); }
+  std::unique_ptr<promise_type, decltype(&destroy)> promise;
+};
+
+foreign_task record_result(future<int> awaited, std::string& result) {
+  try {
+    result = std::to_string(co_await awaited);
+  } catch (const error& thrown) {
+    result = thrown.code().message();
+  }
+}
+
+BOOST_FIXTURE_TEST_CASE(other_coroutines_await_cancel_and_drop_a_future, office) {
+  std::array<std::string, 4> results;
+  const foreign_task early = record_result(ready(1), results[0]);
+  const foreign_task late = record_result(ask(), results[1]);
+  owner->waiting.back().succeed(2);
+  BOOST_TEST(results[1].empty());
+  const foreign_task cancelled = record_result(ask(), results[2]);
+  cancelled.promise->cancellation.emit(asio::cancellation_type::terminal);
+  run();
+  BOOST_TEST(results[0] == "1");
+  BOOST_TEST(results[1] == "2");
+  BOOST_TEST(results[2] == make_error_code(errc::cancelled).message());
+
+  record_result(ask(), results[3]);
+  BOOST_TEST((owner->cancellations == std::vector{cancel_reason::requested, cancel_reason::future_dropped}));
+  run();
+  BOOST_TEST(results[3].empty());
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -1,6 +1,7 @@
 #include "apps/torch/bridge/process.hpp"
 
 #include "apps/torch/bridge/open_channel.hpp"
+#include "runtime/async/context_access.hpp"
 
 #include <algorithm>
 
@@ -19,7 +20,7 @@ bool leave_all(const std::optional<std::string>& abort_reason, clock::time_point
   }
   return std::ranges::all_of(goodbyes,
                              [&](const auto& goodbye) { return !goodbye || goodbye->wait_until(deadline); }) &&
-         home.io.wait_until(deadline, [&] { return home.running_transfers == 0; }) &&
+         rondo::detail::context_access::wait_until(home.io, deadline, [&] { return home.running_transfers == 0; }) &&
          home.workers.drain_until(deadline);
 }
 

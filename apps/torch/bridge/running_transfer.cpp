@@ -1,6 +1,7 @@
 #include "apps/torch/bridge/running_transfer.hpp"
 
 #include "apps/torch/bridge/process.hpp"
+#include "runtime/async/context_access.hpp"
 
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/post.hpp>
@@ -54,7 +55,7 @@ bool running_transfer::wait_until(clock::time_point deadline) {
   if (has_ended_) return true;
   ++waiters_;
   lock.unlock();
-  home_.io.wait_until(deadline, [this] { return has_ended(); });
+  rondo::detail::context_access::wait_until(home_.io, deadline, [this] { return has_ended(); });
   lock.lock();
   --waiters_;
   if (!has_ended_) return false;

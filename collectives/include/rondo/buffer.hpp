@@ -26,7 +26,9 @@ class device_stream {
  public:
   device_stream() = default;
 
+  /// False for host memory.
   explicit operator bool() const noexcept { return driver_ != nullptr; }
+  /// The `cudaStream_t`.
   void* native_handle() const noexcept { return handle_; }
   friend bool operator==(const device_stream&, const device_stream&) = default;
 
@@ -50,9 +52,11 @@ template <class Void>
 class basic_buffer_view {
  public:
   basic_buffer_view() = default;
+  /// `count` elements of `type` at `data`.
   basic_buffer_view(Void* data, std::uint64_t count, dtype type, device_stream stream = {}) noexcept
       : data_(data), count_(count), element_size_(size_of(type)), type_(type), stream_(stream) {}
 
+  /// All the elements of a range.
   template <element_range Range>
     requires std::convertible_to<decltype(std::ranges::data(std::declval<Range&>())), Void*>
   basic_buffer_view(Range&& elements, device_stream stream = {}) noexcept  // NOLINT(*-explicit-constructor, *-forward*)
@@ -67,6 +71,7 @@ class basic_buffer_view {
     requires(!element<std::ranges::range_value_t<Range>>)
   basic_buffer_view(Range&&, device_stream = {}, detail::needs_enable_element = {}) = delete;
 
+  /// A writable view converts to a read-only one.
   template <std::same_as<void> Writable>
     requires std::is_const_v<Void>
   basic_buffer_view(const basic_buffer_view<Writable>& other) noexcept  // NOLINT(*-explicit-constructor)
@@ -76,10 +81,15 @@ class basic_buffer_view {
         type_(other.type()),
         stream_(other.stream()) {}
 
+  /// The first element.
   Void* data() const noexcept { return data_; }
+  /// The number of elements.
   std::uint64_t count() const noexcept { return count_; }
+  /// In bytes.
   std::size_t element_size() const noexcept { return element_size_; }
+  /// The elements' type.
   dtype type() const noexcept { return type_; }
+  /// Empty for host memory.
   const device_stream& stream() const noexcept { return stream_; }
 
  private:
@@ -90,7 +100,9 @@ class basic_buffer_view {
   device_stream stream_;
 };
 
+/// A buffer that an operation writes.
 using buffer_view = basic_buffer_view<void>;
+/// A buffer that an operation only reads.
 using const_buffer_view = basic_buffer_view<const void>;
 
 class communicator;
@@ -104,8 +116,10 @@ class shared_buffer {
 
  public:
   shared_buffer() = default;
+  /// Leaves `other` empty. The elements stay where they are.
   shared_buffer(shared_buffer&& other) noexcept
       : memory_(std::move(other.memory_)), size_(std::exchange(other.size_, 0)) {}
+  /// Frees this one's elements first.
   shared_buffer& operator=(shared_buffer&& other) noexcept {
     memory_ = std::move(other.memory_);
     size_ = std::exchange(other.size_, 0);
@@ -113,6 +127,10 @@ class shared_buffer {
   }
   ~shared_buffer() = default;
 
+  /// @name Access
+  /// @{
+
+  /// As for `std::vector`.
   T* data() noexcept { return static_cast<T*>(memory_.get()); }
   const T* data() const noexcept { return static_cast<const T*>(memory_.get()); }
   std::size_t size() const noexcept { return size_; }
@@ -123,6 +141,7 @@ class shared_buffer {
   const T* end() const noexcept { return data() + size_; }
   T& operator[](std::size_t index) noexcept { return data()[index]; }
   const T& operator[](std::size_t index) const noexcept { return data()[index]; }
+  /// @}
 
  private:
   friend communicator;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <rondo/version.hpp>
+
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -11,6 +13,7 @@ struct failure;
 /// The deadline of an operation that may wait for ever, such as a server's receive of its next request.
 inline constexpr std::chrono::steady_clock::time_point no_deadline = std::chrono::steady_clock::time_point::max();
 
+/// What a call may take after its arguments, as in `{.deadline = soon, .tag = 7}`.
 struct call_options {
   /// When the operation fails unless it has finished. It replaces `options::timeout`. The communicator fails with it,
   /// unless it has a `key` or `fail_alone`.

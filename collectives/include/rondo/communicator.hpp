@@ -14,35 +14,56 @@ class session;
 
 /// One rank's handle on a job: an Asio I/O object whose operations are collectives. `async_join` makes one.
 ///
-/// Each operation takes its arguments, then optionally `call_options`, then optionally a completion token. With no
-/// token it starts at once and returns a `future`. Collectives match across ranks in the order in which they start, and
-/// many may be outstanding; those run at once as far as their buffers are apart, and succeed in order. Buffers must
-/// stay valid and untouched until the operation completes.
+/// Each operation takes its arguments, then optionally `call_options`, then optionally a completion token, and follows
+/// the @ref operations "common rules". What follows holds for all of them, unless a function says otherwise.
 ///
-/// A collective with a `call_options::key` matches by that instead, and succeeds in no particular order.
+/// @par Completion signature
+/// `void(error_code)`. With no token, the operation starts at once and returns a `future<void>`.
 ///
-/// A call with bad arguments fails alone, as if it had not been made. So do the deadline and the cancellation of one
-/// that has a key or `fail_alone`, and the cancellation of a receive. Any other failure, a terminal cancellation
-/// included, fails the communicator on every rank. Any thread may call any function but assignment.
+/// @par Buffers
+/// They must stay valid and untouched until the operation completes. After a failure, outputs are unspecified.
+///
+/// @par Order
+/// Collectives match across ranks in the order in which they start. Many may be outstanding: they run at once as far as
+/// their buffers are apart, and succeed in order. One with a `call_options::key` matches by that instead, and succeeds
+/// in no particular order.
+///
+/// @par Errors
+/// A call that is refused fails alone, as if it had not been made: with `invalid_argument`, or with `limit_reached` if
+/// too many are outstanding. Other errors fail the communicator on every rank: most often `rank_died`, `rank_left`,
+/// `unreachable`, `aborted`, `mismatch` or `timed_out`. A call with a key or `fail_alone`, and a receive with no
+/// deadline, spare it in the cases that docs/embedding.md lists.
+///
+/// @par Cancellation
+/// Terminal cancellation fails the communicator on every rank, unless the call has a key or `fail_alone`.
+///
+/// @par Thread safety
+/// Any thread may call any function but assignment.
 class communicator {
  public:
+  /// Any I/O executor of Asio.
   using executor_type = boost::asio::any_io_executor;
 
   /// Belongs to no job, as a moved-from one does. Its operations throw `invalid_state`.
   communicator() = default;
+  /// Outstanding operations go on.
   communicator(communicator&&) noexcept = default;
+  /// First aborts this one, unless it was closed.
   communicator& operator=(communicator&& other) noexcept;
   /// Aborts, unless it was closed.
   ~communicator();
 
+  /// The executor that it was joined on.
   executor_type get_executor() const;
-  /// -1 and 0 if it belongs to no job.
+  /// This rank's number, from 0, or -1 if it belongs to no job.
   int rank() const noexcept;
+  /// The number of ranks, or 0 if it belongs to no job.
   int size() const noexcept;
   /// Whether it has a job, and has neither failed nor begun to close.
   bool is_open() const noexcept;
   /// Why it failed, or why the join that should have made it did.
   std::optional<rondo::failure> failure() const;
+  /// What this rank has done so far, and over which links.
   rondo::stats stats() const;
   /// How it follows from its predecessor, if `async_recover`, `async_admit`, `async_grow` or `async_join_running` made
   /// it.
@@ -75,6 +96,7 @@ class communicator {
     return call({verb::all_reduce, input, output, 0, std::move(op)}, std::forward<Options>(options),
                 std::forward<Token>(token));
   }
+  /// The same in place.
   template <detail::options_or_token Options = call_options, token_for Token = as_future_t>
   auto async_all_reduce(buffer_view data, reduction op, Options&& options = {}, Token&& token = {}) {
     return call({verb::all_reduce, data, data, 0, std::move(op)}, std::forward<Options>(options),
@@ -87,6 +109,7 @@ class communicator {
                        Token&& token = {}) {
     return call({verb::broadcast, input, output, root}, std::forward<Options>(options), std::forward<Token>(token));
   }
+  /// The same in place.
   template <detail::options_or_token Options = call_options, token_for Token = as_future_t>
   auto async_broadcast(buffer_view data, int root, Options&& options = {}, Token&& token = {}) {
     return call({verb::broadcast, data, data, root}, std::forward<Options>(options), std::forward<Token>(token));
@@ -99,6 +122,7 @@ class communicator {
     return call({verb::reduce, input, output, root, std::move(op)}, std::forward<Options>(options),
                 std::forward<Token>(token));
   }
+  /// The same in place.
   template <detail::options_or_token Options = call_options, token_for Token = as_future_t>
   auto async_reduce(buffer_view data, reduction op, int root, Options&& options = {}, Token&& token = {}) {
     return call({verb::reduce, data, data, root, std::move(op)}, std::forward<Options>(options),
@@ -147,18 +171,20 @@ class communicator {
     return call({verb::scan, input, output, 0, std::move(op)}, std::forward<Options>(options),
                 std::forward<Token>(token));
   }
+  /// The same in place.
   template <detail::options_or_token Options = call_options, token_for Token = as_future_t>
   auto async_scan(buffer_view data, reduction op, Options&& options = {}, Token&& token = {}) {
     return call({verb::scan, data, data, 0, std::move(op)}, std::forward<Options>(options), std::forward<Token>(token));
   }
 
-  /// The same for ranks 0 to `r - 1`. Rank 0's `output` is left alone.
+  /// A scan over ranks 0 to `r - 1`. Rank 0's `output` is left alone.
   template <detail::options_or_token Options = call_options, token_for Token = as_future_t>
   auto async_exclusive_scan(const_buffer_view input, buffer_view output, reduction op, Options&& options = {},
                             Token&& token = {}) {
     return call({verb::exclusive_scan, input, output, 0, std::move(op)}, std::forward<Options>(options),
                 std::forward<Token>(token));
   }
+  /// The same in place.
   template <detail::options_or_token Options = call_options, token_for Token = as_future_t>
   auto async_exclusive_scan(buffer_view data, reduction op, Options&& options = {}, Token&& token = {}) {
     return call({verb::exclusive_scan, data, data, 0, std::move(op)}, std::forward<Options>(options),
@@ -230,27 +256,36 @@ class communicator {
   /// Yields the next message that fits `from`, whatever its size and type. Each sender's messages keep their order, and
   /// senders take turns. It has no deadline unless it is given one. A message of more than `options::message_limit` is
   /// discarded, and this call fails alone, as does the send unless it has completed.
+  ///
+  /// Completes as `void(error_code, message)`. Cancelling it is harmless.
   template <detail::options_or_token<message> Options = call_options, token_for<message> Token = as_future_t>
   auto async_recv_message(const match& from = {}, Options&& options = {}, Token&& token = {}) {
     return initiate<message>({verb::recv_message, {}, from}, std::forward<Options>(options),
                              std::forward<Token>(token));
   }
 
-  /// The same into the start of `data`, which is host memory. It refuses a message that is longer, or of another type.
+  /// Receives the next message that fits `from` into the start of `data`, which is host memory. It refuses a message
+  /// that is longer, or of another type, as `async_recv_message` refuses one that is too large.
+  ///
+  /// Completes as `void(error_code, receipt)`. Cancelling it is harmless.
   template <detail::options_or_token<receipt> Options = call_options, token_for<receipt> Token = as_future_t>
   auto async_recv_some(buffer_view data, const match& from = {}, Options&& options = {}, Token&& token = {}) {
     return initiate<receipt>({verb::recv_some, data, from}, std::forward<Options>(options), std::forward<Token>(token));
   }
 
-  /// Cancels the unmatched receives that have no deadline, or whose source is closing too.
-  /// Then it waits for this rank's other operations, says goodbye, and lets go of everything. It waits for busy
-  /// neighbours to acknowledge until its deadline at most, by default for 2 s; their not having done so is no error.
+  /// Ends this rank's part in the job. It cancels the unmatched receives that have no deadline, or whose source is
+  /// closing too. Then it waits for this rank's other operations, says goodbye, and lets go of everything. It waits for
+  /// busy neighbours to acknowledge until its deadline at most, by default for 2 s; their not having done so is no
+  /// error.
   template <detail::options_or_token Options = call_options, token_for Token = as_future_t>
   auto async_close(Options&& options = {}, Token&& token = {}) {
     return call(detail::request(verb::close), std::forward<Options>(options), std::forward<Token>(token));
   }
 
   /// Starts all the operations of `calls`, and completes when all have. If any has bad arguments, none starts.
+  ///
+  /// Their buffers must stay valid until then. Cancelling it fails the communicator, unless it is all receives and none
+  /// has completed.
   template <detail::options_or_token Options = call_options, token_for Token = as_future_t>
   auto async_group(group calls, Options&& options = {}, Token&& token = {}) {
     if constexpr (detail::returns_future<Options, Token>) {
@@ -265,6 +300,8 @@ class communicator {
 
   /// A collective that yields a new communicator of the ranks that passed the same `color`, ordered by `key` and then
   /// by their rank here. A negative color yields one that belongs to no job. From then on the two fail independently.
+  ///
+  /// Completes as `void(error_code, communicator)`. After an error, that one's `failure()` has the diagnosis.
   template <detail::options_or_token<communicator> Options = call_options, token_for<communicator> Token = as_future_t>
   auto async_split(int color, int key, Options&& options = {}, Token&& token = {}) {
     return detail::launch_call<communicator>(
@@ -278,6 +315,8 @@ class communicator {
   /// neither call it by the deadline nor are proven dead are left out; they, and a minority, get `no_quorum`.
   /// A communicator has one successor and one try at it. If a member fails meanwhile, the successor may have failed
   /// already, and is recovered in its turn. docs/recovery.md is the manual.
+  ///
+  /// Completes as `void(error_code, communicator)`. Cancelling it leaves this rank out.
   template <detail::options_or_token<communicator> Options = call_options, token_for<communicator> Token = as_future_t>
   auto async_recover(Options&& options = {}, Token&& token = {}) {
     return regroup(occasion::recovery, std::forward<Options>(options), std::forward<Token>(token));
@@ -285,6 +324,8 @@ class communicator {
 
   /// A collective that ends this communicator, and yields a successor that also has all ranks' `applicants()`, as its
   /// last ranks. If this one fails meanwhile, it acts as `async_recover`.
+  ///
+  /// Completes as `void(error_code, communicator)`. Cancelling it leaves this rank out.
   template <detail::options_or_token<communicator> Options = call_options, token_for<communicator> Token = as_future_t>
   auto async_admit(Options&& options = {}, Token&& token = {}) {
     return regroup(occasion::admission, std::forward<Options>(options), std::forward<Token>(token));
@@ -293,6 +334,8 @@ class communicator {
   /// A collective that yields a new communicator of these ranks, followed by all ranks' `applicants()`. This one goes
   /// on working until it is closed, and from then on the two fail independently. Keep it open until the call has
   /// completed. If a newcomer fails meanwhile, the new one may have failed already.
+  ///
+  /// Completes as `void(error_code, communicator)`. After an error, that one's `failure()` has the diagnosis.
   template <detail::options_or_token<communicator> Options = call_options, token_for<communicator> Token = as_future_t>
   auto async_grow(Options&& options = {}, Token&& token = {}) {
     return detail::launch_call<communicator>(new_operation(), std::forward<Options>(options),

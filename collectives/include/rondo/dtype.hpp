@@ -1,5 +1,7 @@
 #pragma once
 
+#include <rondo/version.hpp>
+
 #include <complex>
 #include <concepts>
 #include <cstddef>
@@ -36,6 +38,7 @@ enum class dtype : std::uint8_t {
   complex128,
 };
 
+/// Its name, such as `float32`.
 std::string_view to_string(dtype type) noexcept;
 
 /// In bytes; 0 for `opaque`.
@@ -63,41 +66,47 @@ constexpr std::size_t size_of(dtype type) noexcept {
   return 0;
 }
 
-/// IEEE 754 binary16, for storage. Conversion from `float` rounds to nearest, ties to even.
+/// IEEE 754 binary16, for storage.
 struct float16 {
-  std::uint16_t bits;
+  std::uint16_t bits;  ///< The encoding.
 
   float16() = default;
+  /// Rounds to nearest, ties to even.
   explicit float16(float value) noexcept;
+  /// Exact.
   explicit operator float() const noexcept;
 };
 
-/// The upper half of a `float`, for storage. Conversion from `float` rounds to nearest, ties to even.
+/// The upper half of a `float`, for storage.
 struct bfloat16 {
-  std::uint16_t bits;
+  std::uint16_t bits;  ///< The encoding.
 
   bfloat16() = default;
+  /// Rounds to nearest, ties to even.
   explicit bfloat16(float value) noexcept;
+  /// Exact.
   explicit operator float() const noexcept;
 };
 
-/// An 8-bit floating-point number with no infinity, for storage. Conversion from `float` rounds to nearest, ties to
-/// even, and saturates at 448.
+/// An 8-bit floating-point number with no infinity, for storage. Conversion from `float` saturates at 448.
 struct float8_e4m3 {
-  std::uint8_t bits;
+  std::uint8_t bits;  ///< The encoding.
 
   float8_e4m3() = default;
+  /// Rounds to nearest, ties to even.
   explicit float8_e4m3(float value) noexcept;
+  /// Exact.
   explicit operator float() const noexcept;
 };
 
-/// The upper half of a `float16`, for storage. Conversion from `float` rounds to nearest, ties to even, and finite
-/// values saturate at 57,344.
+/// The upper half of a `float16`, for storage. Conversion from `float` saturates finite values at 57,344.
 struct float8_e5m2 {
-  std::uint8_t bits;
+  std::uint8_t bits;  ///< The encoding.
 
   float8_e5m2() = default;
+  /// Rounds to nearest, ties to even.
   explicit float8_e5m2(float value) noexcept;
+  /// Exact.
   explicit operator float() const noexcept;
 };
 
@@ -140,6 +149,7 @@ concept built_in_or_named_by_enable_element = classify_element<T>() != dtype::op
 template <class T>
 concept element = detail::built_in_or_named_by_enable_element<std::remove_cv_t<T>> && std::is_trivially_copyable_v<T>;
 
+/// The `dtype` of a C++ type.
 template <element T>
 inline constexpr dtype dtype_of = detail::classify_element<std::remove_cv_t<T>>();
 

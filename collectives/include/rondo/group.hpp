@@ -7,13 +7,15 @@ namespace rondo {
 /// Operations for `communicator::async_group` to start as one. Their sends and receives cannot deadlock, in whatever
 /// order they were added, and small all-reduces travel together. All ranks must group their collectives alike, and no
 /// operation may use a buffer that another one writes.
-///
-/// Each function adds the communicator's operation of the same name.
 class group {
   using verb = detail::verb;
   using counts = std::vector<std::size_t>;
 
  public:
+  /// @name Operations
+  /// @{
+
+  /// Adds the communicator's operation of the same name. Its buffers must stay valid until the group has completed.
   group& all_reduce(const_buffer_view input, buffer_view output, reduction op, std::uint64_t tag = 0) {
     return add({verb::all_reduce, input, output, 0, std::move(op)}, tag);
   }
@@ -76,8 +78,11 @@ class group {
     return add({verb::send, data, {}, peer}, tag);
   }
   group& recv(buffer_view data, int peer, std::uint64_t tag = 0) { return add({verb::recv, {}, data, peer}, tag); }
+  /// @}
 
+  /// The number of operations.
   std::size_t size() const noexcept { return requests_.size(); }
+  /// Whether it has none.
   bool empty() const noexcept { return requests_.empty(); }
 
  private:

@@ -14,7 +14,9 @@ void start_join_local(operation_owner& owner, int ranks, options settings, compl
 }  // namespace detail
 
 /// Joins the job that `settings` describes, and completes once all its ranks have. They may start in any order.
-/// After an error, the `failure()` of the communicator that a handler gets has the diagnosis.
+///
+/// Completes as `void(error_code, communicator)`; after an error, that one's `failure()` has the diagnosis.
+/// docs/hosts.md lists the errors. Cancelling it withdraws this rank.
 template <token_for<communicator> Token = as_future_t>
 auto async_join(const boost::asio::any_io_executor& executor, options settings, Token&& token = {}) {
   const auto owner = detail::make_join(executor, settings);
@@ -25,7 +27,9 @@ auto async_join(const boost::asio::any_io_executor& executor, options settings, 
 }
 
 /// Applies to a running job through any of the members that `settings.root` names, and completes once the job has
-/// called `async_admit`. Of `settings`, the rank, size and launcher are unused.
+/// called `async_grow` or `async_admit`. Of `settings`, the rank, size and launcher are unused.
+///
+/// It completes as `async_join` does.
 template <token_for<communicator> Token = as_future_t>
 auto async_join_running(const boost::asio::any_io_executor& executor, options settings, Token&& token = {}) {
   const auto owner = detail::make_join(executor, settings);
@@ -37,6 +41,8 @@ auto async_join_running(const boost::asio::any_io_executor& executor, options se
 
 /// Makes all the ranks of a job in this process, in rank order. Of `settings`, the rank, size, root and secret are
 /// unused.
+///
+/// Completes as `void(error_code, std::vector<communicator>)`.
 template <token_for<std::vector<communicator>> Token = as_future_t>
 auto async_join_local(const boost::asio::any_io_executor& executor, int ranks, options settings = {},
                       Token&& token = {}) {

@@ -14,13 +14,17 @@ struct message_access;
 
 /// Which messages a receive takes. What is left empty matches anything.
 struct match {
+  /// The sender's rank.
   std::optional<int> source = {};
+  /// The send's `call_options::tag`.
   std::optional<std::uint64_t> tag = {};
 };
 
 /// What `async_recv_some` has received.
 struct receipt {
+  /// The sender's rank.
   int source = -1;
+  /// The send's tag.
   std::uint64_t tag = 0;
   /// The elements at the start of the buffer that it has filled.
   std::size_t count = 0;
@@ -31,8 +35,11 @@ class message {
  public:
   /// -1 if it is empty, as after a failed receive.
   int source() const noexcept { return receipt_.source; }
+  /// The send's tag.
   std::uint64_t tag() const noexcept { return receipt_.tag; }
+  /// The elements' type.
   dtype type() const noexcept { return type_; }
+  /// The number of elements.
   std::size_t count() const noexcept { return memory_ ? receipt_.count : 0; }
 
   /// The elements, which last as long as the message. Throws `mismatch` unless they were sent as `T`.
@@ -40,6 +47,7 @@ class message {
   std::span<T> as() & {
     return {static_cast<T*>(data_as(dtype_of<T>, sizeof(T))), count()};
   }
+  /// The same, to read.
   template <element T>
   std::span<const T> as() const& {
     return {static_cast<const T*>(data_as(dtype_of<T>, sizeof(T))), count()};

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <rondo/version.hpp>
+
 #include <cstdint>
 #include <vector>
 

@@ -8,9 +8,10 @@
 
 namespace rondo {
 
-/// The values travel between ranks, so they never change.
+/// A built-in reduction, or none. The values travel between ranks, so they never change.
 enum class reduction_kind : std::uint8_t { sum, prod, min, max, avg, bit_and, bit_or, bit_xor, user_defined };
 
+/// The enumerator's name.
 std::string_view to_string(reduction_kind kind) noexcept;
 
 // For `bool`, `sum` and `max` are "or", `prod` and `min` are "and", and there is no `avg`.
@@ -18,15 +19,19 @@ std::string_view to_string(reduction_kind kind) noexcept;
 
 /// Integers wrap.
 inline constexpr reduction_kind sum = reduction_kind::sum;
+/// Integers wrap.
 inline constexpr reduction_kind prod = reduction_kind::prod;
 /// A NaN on any rank makes the result NaN.
 inline constexpr reduction_kind min = reduction_kind::min;
+/// A NaN on any rank makes the result NaN.
 inline constexpr reduction_kind max = reduction_kind::max;
 /// For integers, the wrapped sum divided toward zero. For floating point, it does not overflow where the result fits.
 inline constexpr reduction_kind avg = reduction_kind::avg;
 /// For integers and `bool` only.
 inline constexpr reduction_kind bit_and = reduction_kind::bit_and;
+/// For integers and `bool` only.
 inline constexpr reduction_kind bit_or = reduction_kind::bit_or;
+/// For integers and `bool` only.
 inline constexpr reduction_kind bit_xor = reduction_kind::bit_xor;
 
 namespace detail {
@@ -45,6 +50,7 @@ struct reduction_access;
 /// How the ranks' elements combine: `rondo::sum` and its kin, or a function of the user's.
 class reduction {
  public:
+  /// A built-in one.
   reduction(reduction_kind kind) noexcept : kind_(kind) {}  // NOLINT(*-explicit-constructor)
 
   /// Folds `function(T, T)` over the ranks in rank order, so it need be neither commutative nor associative.
@@ -67,6 +73,7 @@ class reduction {
     return made;
   }
 
+  /// `user_defined` if `of` made it.
   reduction_kind kind() const noexcept { return kind_; }
 
  private:

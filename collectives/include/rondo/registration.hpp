@@ -1,5 +1,7 @@
 #pragma once
 
+#include <rondo/version.hpp>
+
 #include <memory>
 #include <utility>
 
@@ -13,7 +15,9 @@ class communicator;
 class [[nodiscard]] registration {
  public:
   registration() = default;
+  /// The promise moves.
   registration(registration&&) noexcept = default;
+  /// Ends this one's promise first.
   registration& operator=(registration&&) noexcept = default;
   ~registration() = default;
 

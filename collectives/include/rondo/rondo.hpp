@@ -6,4 +6,5 @@
 #include <rondo/join.hpp>
 #include <rondo/rdma.hpp>
 #include <rondo/socket.hpp>
+#include <rondo/version.hpp>
 #include <rondo/when_all.hpp>

@@ -29,22 +29,30 @@ class address {
   /// `[::1]` for IPv6, and otherwise `127.0.0.1`.
   static address loopback(address_family family, std::uint16_t port = 0);
 
+  /// Whether it was default-constructed.
   bool empty() const noexcept { return size_ == 0; }
+  /// IPv4, IPv6 or `local`.
   address_family family() const noexcept;
   /// 0 for what has no port.
   std::uint16_t port() const noexcept;
+  /// A copy with another port.
   address with_port(std::uint16_t port) const noexcept;
   /// The index of the interface that an IPv6 address is tied to, or 0.
   std::uint32_t scope() const noexcept;
+  /// A copy with another scope.
   address with_scope(std::uint32_t scope) const noexcept;
 
+  /// Whether only this host can reach it.
   bool is_loopback() const noexcept;
+  /// Whether it is valid on one network segment alone.
   bool is_link_local() const noexcept;
 
   /// The form that `parse` reads.
   std::string to_string() const;
 
+  /// The address as system calls take it.
   const sockaddr* data() const noexcept { return reinterpret_cast<const sockaddr*>(&storage_); }
+  /// The bytes at `data()`.
   socklen_t size() const noexcept { return size_; }
 
   friend bool operator==(const address& left, const address& right) noexcept;

@@ -9,7 +9,9 @@ namespace rondo {
 
 /// One address of a network interface. An interface that has several is listed once for each.
 struct network_interface {
+  /// Such as `eth0`.
   std::string name;
+  /// Its port is 0.
   rondo::address address;
   /// The number of leading bits that its subnet shares.
   int prefix_length = 0;

@@ -17,6 +17,8 @@ void start_lookup(operation_owner& lookup, const std::string& text, address_fami
 /// Finds the addresses of `name:port`, or of anything that `address::parse` reads. It yields at least one, or fails
 /// with `name_not_found`. Names are looked up on Asio's resolver thread. Cancelling completes the operation at once,
 /// though `io_context::run` does not return before the system's resolver has.
+///
+/// Completes as `void(error_code, std::vector<address>)`.
 template <token_for<std::vector<address>> Token = as_future_t>
 auto async_resolve(const boost::asio::any_io_executor& executor, std::string host_and_port,
                    address_family family = address_family::any, Token&& token = {}) {

@@ -17,28 +17,39 @@ class socket_core;
 /// A TCP or Unix stream whose two ends have agreed on a magic, a type, a protocol version and a secret; or a listener
 /// for such streams. docs/sockets.md is its manual.
 ///
-/// Any thread may call it. Operations of one direction run in the order of initiation. Cancelling one is harmless
-/// unless it is a connect or has moved bytes: that, like a broken connection, fails the socket and all its operations.
+/// Its operations follow the @ref operations "common rules", and complete as `void(error_code)` unless they yield a
+/// socket. Any thread may call it. Operations of one direction run in the order of initiation. Cancelling one is
+/// harmless unless it is a connect or has moved bytes: that, like a broken connection, fails the socket and all its
+/// operations.
 class socket {
  public:
+  /// Any I/O executor of Asio.
   using executor_type = boost::asio::any_io_executor;
 
+  /// What `async_wait` waits to be able to do.
   enum class wait_type : std::uint8_t { read, write };
+  /// The result of `try_recv`.
   enum class recv_status : std::uint8_t { pending, complete, peer_closed };
 
   /// In the state `none`, as a moved-from socket is. Operations on it throw `invalid_state`.
   socket() = default;
+  /// In the state `initialized`, from which it may listen, connect or adopt.
   explicit socket(const executor_type& executor, socket_options options = {});
+  /// Operations move with the socket.
   socket(socket&&) noexcept = default;
+  /// First closes this one.
   socket& operator=(socket&& other) noexcept;
   ~socket() { close(); }
 
+  /// Where handlers run by default.
   executor_type get_executor() const;
+  /// docs/sockets.md draws the states.
   socket_state state() const;
   /// Why it went into the state `error`.
   std::optional<rondo::failure> failure() const;
   /// Empty while it has no descriptor.
   address local_address() const;
+  /// Empty unless it is connected.
   address remote_address() const;
   /// The type that the other end declared.
   socket_type peer_type() const;
@@ -79,11 +90,13 @@ class socket {
     });
   }
 
+  /// Completes once the kernel has all of `data`.
   template <token_for<void> Token = as_future_t>
   auto async_send(std::span<const std::byte> data, Token&& token = {}) {
     return async_send_recv(data, {}, std::forward<Token>(token));
   }
 
+  /// Completes once all of `buffer` is filled.
   template <token_for<void> Token = as_future_t>
   auto async_recv(std::span<std::byte> buffer, Token&& token = {}) {
     return async_send_recv({}, buffer, std::forward<Token>(token));
@@ -96,16 +109,22 @@ class socket {
                                 [direction](auto& core, auto done) { start_wait(core, direction, std::move(done)); });
   }
 
-  /// The same operations, blocking. They throw `error`, and neither need nor run the `io_context`.
+  /// Blocking `async_connect`. The blocking calls throw `error`, and neither need nor run the `io_context`.
   void connect(const address& remote);
+  /// Blocking `async_accept`.
   socket accept();
+  /// Blocking `async_send_recv`.
   void send_recv(std::span<const std::byte> data, std::span<std::byte> buffer);
+  /// Blocking `async_send`.
   void send(std::span<const std::byte> data) { send_recv(data, {}); }
+  /// Blocking `async_recv`.
   void recv(std::span<std::byte> buffer) { send_recv({}, buffer); }
+  /// Blocking `async_wait`.
   void wait(wait_type direction);
 
   /// Moves what it can without blocking, from `offset` on, and advances `offset`. True once that is at the end.
   bool progress_send(std::span<const std::byte> data, std::size_t& offset);
+  /// The same for receiving.
   bool progress_recv(std::span<std::byte> buffer, std::size_t& offset);
   /// Like `progress_recv`, but the end of the connection is reported rather than thrown.
   recv_status try_recv(std::span<std::byte> buffer, std::size_t& offset);

@@ -28,9 +28,12 @@ enum class socket_state : std::uint8_t {
   error,
 };
 
+/// The enumerator's name.
 std::string_view to_string(socket_type value) noexcept;
+/// The enumerator's name.
 std::string_view to_string(socket_state value) noexcept;
 
+/// What a socket proves to its peer, and how patiently it connects.
 struct socket_options {
   /// A listener ignores connections that bring another.
   std::uint64_t magic = 0x8952'4f4e'444f'0d0a;
@@ -49,6 +52,7 @@ struct socket_options {
   int timed_out_retries = 3;
   /// The pause before the first retry. It doubles each time, up to `max_backoff`.
   std::chrono::milliseconds initial_backoff{1};
+  /// The longest pause between retries.
   std::chrono::milliseconds max_backoff{100};
 
   /// The local address that a connect leaves from. Empty lets the kernel choose.

@@ -32,6 +32,7 @@ class unique_id {
 
   /// Keeps the best addresses that fit. Throws `error` if none does, as with a very long advertised name.
   bytes to_bytes() const;
+  /// Throws `error` if they are not an id.
   static unique_id from_bytes(const bytes& packed);
 
   /// `base` with its `rank`, `size`, `root` and `secret` replaced.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <rondo/version.hpp>
+
 #include <stop_token>
 
 namespace rondo {
@@ -8,7 +10,9 @@ namespace rondo {
 /// Copies share one flag, and any thread may set it.
 class abort_flag {
  public:
+  /// Sets it for good.
   void set() noexcept { source_.request_stop(); }
+  /// Whether any copy has been set.
   bool is_set() const noexcept { return source_.stop_requested(); }
 
   /// For a `std::stop_callback`, which then runs on the thread that calls `set`.

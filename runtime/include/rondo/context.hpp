@@ -5,15 +5,14 @@
 
 #include <boost/asio/io_context.hpp>
 
-#include <chrono>
-#include <functional>
 #include <memory>
 
 namespace rondo {
 
 namespace detail {
 class event_loop;
-}
+struct context_access;
+}  // namespace detail
 
 /// An `io_context` that runs itself, for programs that have none of their own, or that would rather block.
 ///
@@ -24,6 +23,7 @@ class event_loop;
 /// Any thread may use it. A forked child may destroy its copy, and gets `invalid_state` for any other use.
 class context {
  public:
+  /// That of an `io_context`.
   using executor_type = boost::asio::io_context::executor_type;
 
   /// `sink` is told what handlers throw, in place of standard error.
@@ -34,14 +34,12 @@ class context {
   /// futures with `broken_promise`. Called from a handler, it returns at once, and does this when the handler ends.
   ~context();
 
+  /// The executor to join on.
   executor_type get_executor() const;
 
-  /// Waits as a future does, for a condition that a handler brings about. Returns false if the deadline comes first.
-  /// `done` is called between handlers, perhaps on another thread. It must not block, throw, or start operations.
-  /// Inside a handler this throws `would_deadlock`.
-  bool wait_until(std::chrono::steady_clock::time_point deadline, const std::function<bool()>& done);
-
  private:
+  friend detail::context_access;
+
   std::shared_ptr<detail::event_loop> loop_;
 };
 

@@ -2,14 +2,16 @@
 
 #include <rondo/detail/future_awaiter.hpp>
 #include <rondo/detail/future_chain.hpp>
+#include <rondo/detail/standard_awaiter.hpp>
 
 #include <chrono>
 #include <future>
 
 namespace rondo {
 
-/// The completion token that starts an operation at once and returns a `future`. It is every operation's default.
+/// The type of `as_future`.
 struct as_future_t {};
+/// The completion token that starts an operation at once and returns a `future`. It is every operation's default.
 inline constexpr as_future_t as_future;
 
 namespace detail {
@@ -82,16 +84,21 @@ void fulfil(completion<T>& promise, future_chain& chain, Call call) {
 /// The result of an operation that is already running. `co_await` it, chain it with `then`, or block in `get`; each of
 /// these consumes it, and a failure is thrown as `rondo::error`.
 ///
-/// Destroying an unfinished future aborts its operation, and returns once nothing touches the operation's buffers.
+/// Calling it with a completion token, as in `result(asio::use_awaitable)`, also consumes it. The signature is then
+/// `void(std::exception_ptr)`, or `void(std::exception_ptr, T)`.
+///
+/// Destroying an unfinished future cancels its operation, and returns once nothing touches the operation's buffers.
 template <class T>
 class [[nodiscard]] future : public detail::future_operation<T> {
  public:
+  /// What the operation yields.
   using value_type = T;
 
   future() = default;
 
   /// False once it has been consumed or moved from.
   bool valid() const noexcept { return this->succeeded_at_once() || this->has_state(); }
+  /// Whether the result, or a failure, is there.
   bool ready() const noexcept {
     return this->succeeded_at_once() || (this->has_state() && this->existing_state().ready());
   }
@@ -114,12 +121,17 @@ class [[nodiscard]] future : public detail::future_operation<T> {
     const bool is_ready = this->succeeded_at_once() || this->existing_state().wait_until(detail::after(timeout));
     return is_ready ? std::future_status::ready : std::future_status::timeout;
   }
+  /// As `wait_for`, until a point in time.
   template <class Clock, class Duration>
   std::future_status wait_until(std::chrono::time_point<Clock, Duration> deadline) const {
     // In floating point, so that the clock's first and last moments do not overflow.
     using seconds = std::chrono::duration<long double>;
     return wait_for(seconds(deadline.time_since_epoch()) - seconds(Clock::now().time_since_epoch()));
   }
+
+  /// For coroutines other than Asio's, such as Boost.Cobalt's. One is resumed on its promise's `get_executor()`, or
+  /// else on the operation's executor. If that context is destroyed first, it is neither resumed nor destroyed.
+  auto operator co_await() noexcept { return detail::standard_awaiter<T>(std::move(*this)); }
 
   /// Lets the operation run on unobserved. Its buffers must outlive it.
   void detach() { this->release(); }
@@ -154,6 +166,7 @@ class [[nodiscard]] future : public detail::future_operation<T> {
   friend detail::future_access;
   template <class, class>
   friend class detail::future_awaiter;
+  friend detail::standard_awaiter<T>;
 
   explicit future(std::shared_ptr<detail::future_state<T>> state) noexcept
       : detail::future_operation<T>(std::move(state)) {}

@@ -3,6 +3,8 @@
 // Every use that Rondo makes of Asio's private names. Each is checked here, so that a Boost in which one has changed
 // gives a plain error.
 
+#include <rondo/version.hpp>
+
 #include <boost/version.hpp>
 
 #if BOOST_VERSION < 108100

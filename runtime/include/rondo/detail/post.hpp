@@ -1,5 +1,7 @@
 #pragma once
 
+#include <rondo/version.hpp>
+
 #include <boost/asio/any_io_executor.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
