@@ -1,12 +1,14 @@
 #include "apps/run/children.hpp"
 
-#include "apps/run/posix.hpp"
+#include <fmt/core.h>
 
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #include <charconv>
 #include <csignal>
+#include <cstring>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -30,6 +32,25 @@ std::vector<pid_t> list_children() {
 
 }  // namespace
 
+void child_watch::open() {
+  sigset_t wanted;
+  ::sigemptyset(&wanted);
+  ::sigaddset(&wanted, SIGCHLD);
+  signals_ =
+      unique_fd(checked("cannot watch children", [&] { return ::signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK); }));
+}
+
+std::vector<child_watch::ended_child> child_watch::reap() {
+  std::vector<ended_child> ended;
+  signalfd_siginfo first{};
+  if (::read(signals_.get(), &first, sizeof(first)) <= 0) return ended;
+  // The signal names the child that ended first, while `waitpid` goes by age.
+  for (const pid_t which : {static_cast<pid_t>(first.ssi_pid), -1}) {
+    for (ended_child child{}; (child.pid = ::waitpid(which, &child.wait_status, WNOHANG)) > 0;) ended.push_back(child);
+  }
+  return ended;
+}
+
 void adopt_orphans() {
   checked("cannot adopt orphans", [] { return ::prctl(PR_SET_CHILD_SUBREAPER, 1); });
 }
@@ -39,12 +60,18 @@ void kill_descendants() {
     std::vector<pid_t> killed = list_children();
     std::erase_if(killed, [](pid_t child) { return ::kill(child, SIGKILL) != 0; });
     if (killed.empty()) return;
-    for (const pid_t child : killed) checked("cannot wait for a process", [&] { return ::waitpid(child, nullptr, 0); });
+    for (const pid_t child : killed) ::waitpid(child, nullptr, 0);
   }
 }
 
 int shell_status(int wait_status) {
   return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+std::string describe_end(int wait_status) {
+  if (!WIFSIGNALED(wait_status)) return fmt::format("exited with status {}", WEXITSTATUS(wait_status));
+  const int signal = WTERMSIG(wait_status);
+  return fmt::format("was killed by signal {} ({})", signal, ::strsignal(signal));  // NOLINT(concurrency-mt-unsafe)
 }
 
 }  // namespace rondo_run

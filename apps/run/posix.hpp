@@ -1,10 +1,14 @@
 #pragma once
 
 #include <fcntl.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
+#include <cstdlib>
+#include <span>
+#include <string>
 #include <system_error>
 #include <utility>
 
@@ -48,5 +52,27 @@ inline pipe_ends open_pipe(int flags = 0) {
   checked("cannot open a pipe", [&] { return ::pipe2(ends.data(), O_CLOEXEC | flags); });
   return {unique_fd(ends[0]), unique_fd(ends[1])};
 }
+
+/// Makes the standard `stream` a copy of `fd`.
+inline void redirect(int stream, int fd) {
+  checked("cannot redirect a stream", [&] { return ::dup2(fd, stream); });
+}
+
+/// Waits as `poll` does, and returns whether anything is ready.
+inline bool wait_for(std::span<pollfd> events, int timeout_ms) {
+  return checked("cannot wait", [&] { return ::poll(events.data(), events.size(), timeout_ms); }) > 0;
+}
+
+// NOLINTBEGIN(concurrency-mt-unsafe): rondo-run has one thread.
+inline void set_variable(const std::string& name, const std::string& value) {
+  checked("cannot set a variable", [&] { return ::setenv(name.c_str(), value.c_str(), 1); });
+}
+
+/// Empty if it is not set.
+inline std::string find_variable(const char* name) {
+  const char* const value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+// NOLINTEND(concurrency-mt-unsafe)
 
 }  // namespace rondo_run

@@ -2,9 +2,6 @@
 
 #include <poll.h>
 
-#include <string_view>
-#include <vector>
-
 namespace rondo_run {
 namespace {
 
@@ -19,44 +16,48 @@ void write_all(int fd, std::string_view text) {
   }
 }
 
+void print(const console_text& text) {
+  write_all(STDOUT_FILENO, text.out);
+  write_all(STDERR_FILENO, text.err);
+}
+
 }  // namespace
 
-void line_relay::pump() {
-  // A rank that never ends its line must not use up the host's memory.
-  constexpr std::size_t longest_line = 16 << 20;
-  std::array<char, 64 << 10> buffer;
-  const ssize_t count =
-      checked("cannot read a rank's output", [&] { return ::read(source(), buffer.data(), buffer.size()); });
-  std::string output;
-  for (const char letter : std::string_view(buffer.data(), count)) {
-    if (letter == '\n' || line_.size() == longest_line) end_line(output);
-    if (letter != '\n') line_ += letter;
+line_route tagged(std::string console_text::* stream, std::string tag) {
+  return [stream, tag = std::move(tag)](std::string_view line, console_text& text) {
+    (text.*stream).append(tag).append(line).push_back('\n');
+  };
+}
+
+unique_fd relay::open(line_route route, std::size_t line_limit) {
+  pipe_ends pipe = open_pipe();
+  sources_.push_back({line_reader(std::move(pipe.read), line_limit), std::move(route)});
+  return std::move(pipe.write);
+}
+
+void relay::run() {
+  while (sources_.back().reader.is_open()) copy_ready(-1);
+  while (copy_ready(0)) {
   }
-  write_all(target_, output);
-  if (count == 0) close();
-}
-
-void line_relay::close() {
-  source_ = {};
-  std::string output;
-  if (!line_.empty()) end_line(output);
-  write_all(target_, output);
-}
-
-void line_relay::end_line(std::string& output) {
-  output.append(tag_).append(line_).push_back('\n');
-  line_.clear();
-}
-
-bool pump_ready(std::span<line_relay> relays, int timeout_ms) {
-  std::vector<pollfd> sources;
-  for (const line_relay& relay : relays) sources.push_back({relay.source(), POLLIN, 0});
-  const int ready =
-      checked("cannot wait for output", [&] { return ::poll(sources.data(), sources.size(), timeout_ms); });
-  for (std::size_t i = 0; i < relays.size(); ++i) {
-    if (sources[i].revents != 0) relays[i].pump();
+  for (source& each : sources_) {
+    console_text text;
+    each.reader.close([&](std::string_view line) { each.route(line, text); });
+    print(text);
   }
-  return ready > 0;
+}
+
+bool relay::copy_ready(int timeout_ms) {
+  std::vector<pollfd> pipes;
+  pipes.reserve(sources_.size());
+  for (const source& each : sources_) pipes.push_back({each.reader.source(), POLLIN, 0});
+  const bool is_any_ready = wait_for(pipes, timeout_ms);
+  for (std::size_t i = 0; i < sources_.size(); ++i) {
+    if (pipes[i].revents == 0) continue;
+    console_text text;
+    sources_[i].reader.read([&](std::string_view line) { sources_[i].route(line, text); });
+    print(text);
+  }
+  return is_any_ready;
 }
 
 }  // namespace rondo_run

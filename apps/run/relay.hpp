@@ -1,36 +1,44 @@
 #pragma once
 
-#include "apps/run/posix.hpp"
+#include "apps/run/line_reader.hpp"
 
-#include <span>
-#include <string>
+#include <functional>
+#include <memory>
+#include <vector>
 
 namespace rondo_run {
 
-/// Copies a pipe to a stream, in whole lines that each start with a tag.
-class line_relay {
- public:
-  line_relay(unique_fd source, int target, std::string tag)
-      : source_(std::move(source)), target_(target), tag_(std::move(tag)) {}
-
-  int source() const noexcept { return source_.get(); }
-  bool is_open() const noexcept { return source() >= 0; }
-
-  /// Reads once, and closes at the end of the pipe.
-  void pump();
-  /// Also writes a last line that has no end.
-  void close();
-
- private:
-  void end_line(std::string& output);
-
-  unique_fd source_;
-  int target_;
-  std::string tag_;
-  std::string line_;
+/// Text on its way to this process's standard output and standard error.
+struct console_text {
+  std::string out;
+  std::string err;
 };
 
-/// Waits as `poll` does, pumps the relays that are ready, in order, and returns whether any was.
-bool pump_ready(std::span<line_relay> relays, int timeout_ms);
+/// Adds a line, which has no end yet, to one of the streams.
+using line_route = std::function<void(std::string_view line, console_text& text)>;
+
+/// Sends every line to `stream`, after `tag`.
+line_route tagged(std::string console_text::* stream, std::string tag);
+
+/// Copies pipes to this process's own streams, in whole lines.
+class relay {
+ public:
+  /// Returns the end to write to. Of pipes that are ready together, the one that was opened first is read first.
+  unique_fd open(line_route route, std::size_t line_limit = longest_line);
+
+  /// Copies until the pipe that was opened last has ended, and then what the others still hold.
+  void run();
+
+ private:
+  struct source {
+    line_reader reader;
+    line_route route;
+  };
+
+  /// Waits as `poll` does, and returns whether any pipe was ready.
+  bool copy_ready(int timeout_ms);
+
+  std::vector<source> sources_;
+};
 
 }  // namespace rondo_run

@@ -8,7 +8,7 @@
 
 namespace rondo_run {
 
-rendezvous make_rendezvous() {
+reserved_root reserve_loopback_root() {
   const char* const action = "cannot reserve a port on 127.0.0.1";
   unique_fd socket(checked(action, [] { return ::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0); }));
   const int on = 1;
@@ -18,11 +18,13 @@ rendezvous make_rendezvous() {
   checked(action, [&] { return ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)); });
   checked(action, [&] { return ::bind(socket.get(), generic, length); });
   checked(action, [&] { return ::getsockname(socket.get(), generic, &length); });
+  return {std::move(socket), fmt::format("127.0.0.1:{}", ntohs(address.sin_port))};
+}
 
+std::string make_secret() {
   std::array<unsigned char, 32> secret{};
   checked("cannot make a secret", [&] { return ::getentropy(secret.data(), secret.size()); });
-  return {std::move(socket), fmt::format("127.0.0.1:{}", ntohs(address.sin_port)),
-          fmt::format("{:02x}", fmt::join(secret, ""))};
+  return fmt::format("{:02x}", fmt::join(secret, ""));
 }
 
 }  // namespace rondo_run

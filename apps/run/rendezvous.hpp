@@ -6,14 +6,13 @@
 
 namespace rondo_run {
 
-/// What the ranks need to find and trust each other.
-struct rendezvous {
+struct reserved_root {
   /// Bound but not listening: the kernel gives the port to no one else, while rank 0 can still listen on it.
   unique_fd reservation;
-  std::string root;
-  std::string secret;
+  std::string address;
 };
 
-rendezvous make_rendezvous();
+reserved_root reserve_loopback_root();
+std::string make_secret();
 
 }  // namespace rondo_run

@@ -1,34 +1,23 @@
 #pragma once
 
-#include "apps/run/job.hpp"
-#include "apps/run/posix.hpp"
-#include "apps/run/rendezvous.hpp"
-
 #include <sys/resource.h>
+#include <sys/types.h>
 
 #include <csignal>
+#include <functional>
+#include <string>
+#include <vector>
 
 namespace rondo_run {
 
-struct rank_streams {
-  unique_fd out;
-  unique_fd err;
-};
-
-/// What every rank starts with.
-struct rank_recipe {
-  job request;
-  rendezvous meeting;
-  /// As rondo-run found them, before it changed its own.
+/// What rondo-run changes for itself, as it found it.
+struct inherited_state {
   sigset_t signal_mask;
   rlimit descriptor_limit;
 };
 
-struct cannot_execute : std::system_error {
-  using system_error::system_error;
-};
-
-/// Returns once the rank runs the job's program, or throws `cannot_execute`.
-pid_t spawn_rank(const rank_recipe& recipe, int rank, const rank_streams& streams);
+/// Starts a child that dies with this process. The child first calls `prepare`, which may throw `std::system_error`.
+/// Returns once it runs the program, or throws a `failure` with the status that a shell would give.
+pid_t spawn(std::vector<std::string> command, const inherited_state& inherited, const std::function<void()>& prepare);
 
 }  // namespace rondo_run

@@ -1,132 +1,85 @@
 #include "apps/run/supervisor.hpp"
 
-#include "apps/run/children.hpp"
-
 #include <fmt/core.h>
 
-#include <poll.h>
-#include <sys/signalfd.h>
-#include <sys/wait.h>
-
-#include <algorithm>
-#include <chrono>
-#include <cstring>
-#include <map>
-#include <optional>
+#include <utility>
 
 namespace rondo_run {
 namespace {
 
-using std::chrono::steady_clock;
-
-unique_fd watch_children() {
-  sigset_t signals;
-  ::sigemptyset(&signals);
-  ::sigaddset(&signals, SIGCHLD);
-  return unique_fd(checked("cannot watch the ranks", [&] { return ::signalfd(-1, &signals, SFD_CLOEXEC); }));
-}
-
-std::string describe_end(int wait_status) {
-  if (!WIFSIGNALED(wait_status)) return fmt::format("exited with status {}", WEXITSTATUS(wait_status));
-  const int signal = WTERMSIG(wait_status);
-  return fmt::format("was killed by signal {} ({})", signal, ::strsignal(signal));  // NOLINT(concurrency-mt-unsafe)
-}
-
 class supervisor {
  public:
-  supervisor(const rank_recipe& recipe, int orders, int reports)
-      : recipe_(&recipe), orders_(orders), reports_(reports) {}
+  supervisor(const job& request, rank_set& ranks, const front_link& link)
+      : request_(request), ranks_(ranks), link_(link) {}
 
-  int run(std::vector<rank_streams> streams) {
-    try {
-      adopt_orphans();
-      for (int rank = 0; rank < recipe_->request.size; ++rank) {
-        running_[spawn_rank(*recipe_, rank, std::exchange(streams[rank], {}))] = rank;
+  int run() {
+    ranks_.start();
+    while (!ranks_.is_done()) {
+      std::vector<pollfd> events = ranks_.watched();
+      events.push_back({link_.signals, POLLIN, 0});
+      wait_for(events, std::min(escalation_, ranks_.next_update()).milliseconds_left());
+      for (const failure& each : ranks_.update(events)) note(each);
+      if (unsigned char signal = 0; events.back().revents != 0) {
+        if (::read(link_.signals, &signal, 1) != 1) break;
+        pass_on(signal);
       }
-      wait_for_ranks();
-    } catch (const cannot_execute& problem) {
-      report(problem.what());
-      status_ = problem.code() == std::errc::no_such_file_or_directory ? 127 : 126;
-    } catch (const std::exception& problem) {
-      report(problem.what());
-      status_ = own_failure;
+      if (!escalation_.has_passed()) continue;
+      if (last_signal_ == SIGKILL && ranks_.running() > 0) {
+        link_.report("some ranks' end was not confirmed in time, so their last output may be missing");
+        break;
+      }
+      escalate();
     }
-    kill_descendants();
     return status_;
   }
 
  private:
-  void wait_for_ranks() {
-    const unique_fd children = watch_children();
-    while (!running_.empty()) {
-      std::array<pollfd, 2> events{{{children.get(), POLLIN, 0}, {orders_, POLLIN, 0}}};
-      checked("cannot wait for the ranks", [&] { return ::poll(events.data(), events.size(), time_left_ms()); });
-      if (signalfd_siginfo first{}; events[0].revents != 0 && ::read(children.get(), &first, sizeof(first)) > 0) {
-        // The signal names the child that ended first, while `waitpid` goes by age.
-        reap(static_cast<pid_t>(first.ssi_pid));
-        reap(-1);
-      }
-      if (unsigned char signal = 0; events[1].revents != 0) {
-        if (::read(orders_, &signal, 1) != 1) return;
-        signal_ranks(signal);
-      }
-      if (time_left_ms() == 0 && !running_.empty()) escalate();
-    }
+  void pass_on(int signal) {
+    ranks_.signal(signal);
+    // A host that is silent would otherwise hold the job until it counts as lost.
+    const bool insists = signal == SIGINT && std::exchange(was_interrupted_, true) && !request_.hosts.empty();
+    if (!insists || last_signal_ != 0) return;
+    if (status_ == 0) status_ = 128 + SIGINT;
+    escalate();
   }
 
-  void reap(pid_t which) {
-    int wait_status = 0;
-    for (pid_t child = 0; (child = ::waitpid(which, &wait_status, WNOHANG)) > 0;) {
-      const auto rank = running_.extract(child);
-      if (!rank || wait_status == 0 || ending_) continue;
-      if (status_ == 0 || recipe_->request.keep_going) {
-        report(fmt::format("rank {} {}", rank.mapped(), describe_end(wait_status)));
-      }
-      if (status_ != 0) continue;
-      status_ = shell_status(wait_status);
-      if (!recipe_->request.keep_going) allow(std::chrono::duration<double>(recipe_->request.grace_seconds));
-    }
+  void note(const failure& event) {
+    if (last_signal_ != 0) return;
+    // News of a crash on another host can arrive after that of the failures which it caused.
+    const bool is_other_signal = event.status > 128 && event.status != status_;
+    if (status_ == 0 || is_other_signal || request_.keep_going) link_.report(event.what());
+    if (status_ != 0) return;
+    status_ = event.status;
+    if (!request_.keep_going) escalation_ = deadline(std::chrono::duration<double>(request_.grace_seconds));
   }
 
   void escalate() {
-    if (!ending_) report(fmt::format("ending {} remaining rank{}", running_.size(), running_.size() == 1 ? "" : "s"));
-    signal_ranks(std::exchange(ending_, true) ? SIGKILL : SIGTERM);
-    allow(std::chrono::seconds(2));
+    escalation_ = {};
+    const int left = ranks_.running();
+    if (left == 0) return;
+    if (last_signal_ == 0) link_.report(fmt::format("ending {} remaining rank{}", left, left == 1 ? "" : "s"));
+    last_signal_ = last_signal_ == 0 ? SIGTERM : SIGKILL;
+    ranks_.signal(last_signal_);
+    escalation_ = deadline(std::chrono::seconds(2));
   }
 
-  void signal_ranks(int signal) const {
-    for (const auto& [pid, rank] : running_) ::kill(pid, signal);
-  }
-
-  void allow(std::chrono::duration<double> time) {
-    deadline_ = steady_clock::now() + std::chrono::ceil<steady_clock::duration>(time);
-  }
-
-  int time_left_ms() const {
-    if (!deadline_) return -1;
-    return std::max(
-        0, std::chrono::ceil<std::chrono::duration<int, std::milli>>(*deadline_ - steady_clock::now()).count());
-  }
-
-  // If this fails, nobody is left to tell.
-  void report(std::string_view message) const {
-    const std::string line = fmt::format("{}\n", message);
-    [[maybe_unused]] const ssize_t written = ::write(reports_, line.data(), line.size());
-  }
-
-  const rank_recipe* recipe_;
-  int orders_;
-  int reports_;
-  std::map<pid_t, int> running_;
-  std::optional<steady_clock::time_point> deadline_;
-  bool ending_ = false;
+  const job& request_;
+  rank_set& ranks_;
+  front_link link_;
+  deadline escalation_;
+  /// The last that was sent to end the ranks, whose failures are then no news.
+  int last_signal_ = 0;
   int status_ = 0;
+  bool was_interrupted_ = false;
 };
 
 }  // namespace
 
-int supervise(const rank_recipe& recipe, std::vector<rank_streams> streams, int orders, int reports) {
-  return supervisor(recipe, orders, reports).run(std::move(streams));
+int supervise(const job& request, rank_set& ranks, const front_link& link) try {
+  return supervisor(request, ranks, link).run();
+} catch (const std::exception& problem) {
+  link.report(problem.what());
+  return status_for(problem);
 }
 
 }  // namespace rondo_run

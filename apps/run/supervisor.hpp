@@ -1,12 +1,11 @@
 #pragma once
 
-#include "apps/run/spawn.hpp"
+#include "apps/run/front.hpp"
+#include "apps/run/rank_set.hpp"
 
 namespace rondo_run {
 
-/// Starts the ranks and sees them and all their descendants end. Returns the job's exit status.
-/// Each byte from `orders` is a signal to pass on, and its end kills the job. Messages go to `reports`.
-/// All signals must be blocked.
-int supervise(const rank_recipe& recipe, std::vector<rank_streams> streams, int orders, int reports);
+/// Starts the ranks, passes signals to them, and ends the rest after a failure. Returns the job's exit status.
+int supervise(const job& request, rank_set& ranks, const front_link& link);
 
 }  // namespace rondo_run

@@ -2,30 +2,11 @@
 # shellcheck disable=SC2016 # The ranks expand what is in single quotes.
 set -euo pipefail
 
-run=$(realpath "$1/rondo-run")
+source "$(dirname "$0")/run_checks.bash"
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 
-fail() {
-  echo "line ${BASH_LINENO[-2]}: $*" >&2
-  tail -c 2000 out err >&2
-  exit 1
-}
-same() { [[ $1 == "$2" ]] || fail "got '$1', expected '$2'"; }
-exits() {
-  local status=0
-  timeout 120 "$run" "${@:2}" >out 2>err || status=$?
-  same "$status" "$1"
-}
-eventually() {
-  for _ in {1..1200}; do
-    if "$@"; then return; fi
-    sleep 0.05
-  done
-  fail "never true: $*"
-}
-has_lines() { [[ -f $2 && $(wc -l <"$2") == "$1" ]]; }
 all_gone() {
   local pid
   while read -r pid; do

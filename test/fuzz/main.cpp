@@ -40,6 +40,8 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
       {"--slurm", slurm_nodes},
       {"--pmi", pmi_replies},
       {"--torchrun", torchrun_replies},
+      {"--hostfile", hostfiles},
+      {"--agent", agent_messages},
   };
   for (const char* argument : std::span(*argv, *argc)) {
     if (targets.contains(argument)) chosen = targets.at(argument);

@@ -36,6 +36,8 @@ void control_groups(std::string_view input);
 void slurm_nodes(std::string_view input);
 void pmi_replies(std::string_view input);
 void torchrun_replies(std::string_view input);
+void hostfiles(std::string_view input);
+void agent_messages(std::string_view input);
 
 inline void require(bool holds, const char* otherwise) {
   if (!holds) throw std::logic_error(otherwise);
