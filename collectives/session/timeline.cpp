@@ -14,8 +14,8 @@ void timeline::record(const operation& op) {
   const std::string name = call.substr(0, call.find(' '));
   const std::string details = fmt::format(R"("call":{},"failed":{})", json_string(call), op.outcome != nullptr);
 
-  if (op.type == operation_type::collective) {
-    // Collectives complete in order, so each one's slice is the time for which it was the oldest.
+  if (op.is_ordered()) {
+    // These complete in order, so each one's slice is the time for which it was the oldest.
     const time_point began = std::max(op.started, std::exchange(last_collective_ended_, now));
     return file_->add(
         track_, name, began,

@@ -77,6 +77,17 @@ BOOST_FIXTURE_TEST_CASE(each_rank_traces_all_its_communicators_in_a_file_of_its_
   BOOST_TEST(events("run.1.json", "recv", "args.call") == "recv of 3 x int32 from rank 0 with tag 0|");
 }
 
+BOOST_FIXTURE_TEST_CASE(keyed_collectives_and_cancelled_receives_are_slices_that_may_overlap, traced) {
+  on_one_context(2, settings, [](communicator& comm) -> asio::awaitable<void> {
+    const call_options keyed{.key = 7};
+    co_await comm.async_barrier(keyed);
+    std::array<int, 1> data{};
+    const future<void> dropped = comm.async_recv(data, 1 - comm.rank());
+  });
+  BOOST_TEST(events("run.0.json", "barrier", "ph") == "b|e");
+  BOOST_TEST(events("run.0.json", "recv", "args.failed") == "true|");
+}
+
 BOOST_FIXTURE_TEST_CASE(a_death_leaves_whole_traces_that_tell_of_it, traced) {
   drill job(2, settings);
   job.run([&](communicator& comm) -> asio::awaitable<void> {
