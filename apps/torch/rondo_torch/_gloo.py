@@ -17,6 +17,9 @@ _REAL = distributed_c10d.ProcessGroupGloo
 @functools.cache
 def _begin_replacing() -> None:
     _ddp.guard_logger()
+    # Some programs call these on a group's backend.
+    for name in ("create_device", "create_default_device"):
+        setattr(_loading.load().RondoBackend, name, staticmethod(getattr(_REAL, name)))
     logging.getLogger(__package__).warning("RONDO_REPLACE_GLOO is set, so Gloo's process groups run on Rondo")
 
 

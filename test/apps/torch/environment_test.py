@@ -77,7 +77,7 @@ ASKS_FOR_GLOO = """if True:
     backends = [each._get_backend(torch.device("cpu")) for each in groups]
     backends.append(ProcessGroupGloo(dist.HashStore(), 0, 1, timeout=60.0))
     options = ProcessGroupGloo._Options()
-    options._devices = [ProcessGroupGloo.create_device(interface="lo")]
+    options._devices = [each.create_device(interface="lo") for each in (ProcessGroupGloo, backends[0])]
     backends.append(dist.ProcessGroupGloo(dist.HashStore(), 0, 1, options))
     assert all(isinstance(each, ProcessGroupGloo) for each in backends) and dist.get_backend(groups[1]) == "gloo"
     dist.all_gather_object([None], "something", groups[1])
