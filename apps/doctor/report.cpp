@@ -13,13 +13,13 @@ constexpr double slow_bandwidth_factor = 5;
 constexpr double slow_latency_factor = 10;
 constexpr double harmless_latency_seconds = 1e-3;
 
-struct norm {
+struct baseline {
   double latency_seconds;
   double bytes_per_second;
 };
 
 // The better quartile rather than the median, since one bad host can be in most pairs of a small job.
-norm norm_of(std::vector<finding> alike) {
+baseline norm_of(std::vector<finding> alike) {
   const std::size_t quartile = alike.size() / 4;
   std::ranges::sort(alike, {}, &finding::latency_seconds);
   const double latency = alike[quartile].latency_seconds;
@@ -27,7 +27,7 @@ norm norm_of(std::vector<finding> alike) {
   return {latency, alike[quartile].bytes_per_second};
 }
 
-std::string slowness(const finding& pair, const norm& usual) {
+std::string slowness(const finding& pair, const baseline& usual) {
   if (pair.bytes_per_second * slow_bandwidth_factor < usual.bytes_per_second) {
     return fmt::format("{:.1f} MB/s, where others reach {:.1f}", pair.bytes_per_second / 1e6,
                        usual.bytes_per_second / 1e6);
@@ -90,7 +90,7 @@ bool report(std::vector<finding> pairs, const rondo::stats& job) {
     }
   }
   for (const auto& [kind, alike] : kinds) {
-    const norm usual = norm_of(alike);
+    const baseline usual = norm_of(alike);
     for (const finding& pair : alike) {
       if (const std::string evidence = slowness(pair, usual); !evidence.empty()) complain("SLOW", pair, evidence);
     }

@@ -92,14 +92,14 @@ asio::awaitable<void> catch_up(rondo::communicator& comm, model& net) {
       comm.address_of(comm.rank()));
 }
 
-struct regimen {
+struct training_settings {
   std::int64_t steps = 2000;
   int pause_ms = 0;
   int fewest_ranks = 1;
 };
 
 // Returns true when training is over, and false when a newcomer is waiting.
-asio::awaitable<bool> train(rondo::communicator& comm, model& net, regimen plan) {
+asio::awaitable<bool> train(rondo::communicator& comm, model& net, training_settings plan) {
   asio::steady_timer pause(comm.get_executor());
   while (net.step[0] < plan.steps || comm.size() < plan.fewest_ranks) {
     step_sums sums = backpropagate(net, comm.rank());
@@ -118,7 +118,7 @@ asio::awaitable<bool> train(rondo::communicator& comm, model& net, regimen plan)
   co_return true;
 }
 
-asio::awaitable<bool> take_part(rondo::options settings, bool is_newcomer, regimen plan) {
+asio::awaitable<bool> take_part(rondo::options settings, bool is_newcomer, training_settings plan) {
   const auto executor = co_await asio::this_coro::executor;
   auto joined = is_newcomer ? rondo::async_join_running(executor, settings) : rondo::async_join(executor, settings);
   rondo::communicator comm = co_await joined;
@@ -148,7 +148,7 @@ int main(int argc, char** argv) {
   return apps::guarded_main(
       "elastic_training", "Trains a small network on ranks that come and go.", argc, argv,
       [](CLI::App& app, auto parse) {
-        regimen plan;
+        training_settings plan;
         bool is_newcomer = false;
         app.add_option("--steps", plan.steps, "Steps to train for")->check(CLI::PositiveNumber)->capture_default_str();
         app.add_option("--pause", plan.pause_ms, "Milliseconds to rest after each step")->check(CLI::NonNegativeNumber);

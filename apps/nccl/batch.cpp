@@ -10,7 +10,7 @@ namespace rondo::nccl {
 namespace {
 
 // Keeps the first exception, so that every rank of the batch is seen through before it is thrown.
-class first_trouble {
+class first_exception {
  public:
   template <class Function>
   bool attempt(Function function) {
@@ -83,7 +83,7 @@ class batch {
     return result;
   }
 
-  first_trouble trouble;
+  first_exception trouble;
   int depth = 0;
 
  private:

@@ -24,7 +24,7 @@ formation move_on(communicator meeting, options base) {
   co_return co_await async_join(co_await asio::this_coro::executor, at_venue);
 }
 
-// Other ranks may be meeting at the same venue, under another secret. Then these wait their turn.
+// Other ranks may be meeting at the same place, under another secret. Then these wait their turn.
 formation meet(options at_venue, options base) {
   const asio::any_io_executor executor = co_await asio::this_coro::executor;
   const auto deadline = std::chrono::steady_clock::now() + at_venue.join_timeout;
@@ -54,7 +54,7 @@ formation result_of_split(future<communicator> started) { co_return co_await sta
 
 }  // namespace
 
-formation join(venue where) {
+formation join(meeting_point where) {
   communicator joined = co_await async_join(co_await asio::this_coro::executor, where.settings);
   if (where.is_shared) joined = co_await move_on(std::move(joined), where.settings);
   co_return joined;

@@ -18,7 +18,7 @@ struct membership {
 
 using formation = boost::asio::awaitable<communicator>;
 
-formation join(venue where);
+formation join(meeting_point where);
 
 /// The ranks that are not `excluded`, which is sorted, in their old order. `old` may be in any state.
 formation reunite(const membership& old, const std::vector<int>& excluded, options base);

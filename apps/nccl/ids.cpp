@@ -70,7 +70,7 @@ ncclUniqueId make_id() {
   return id;
 }
 
-venue venue_of(const ncclUniqueId& id, int rank, int size, options base) {
+meeting_point venue_of(const ncclUniqueId& id, int rank, int size, options base) {
   const std::string_view text(id.internal, ::strnlen(id.internal, sizeof(id.internal)));
   base.root = text.starts_with(address_mark) ? std::string(text.substr(address_mark.size())) : fixed_address();
   if (!base.root.empty()) {

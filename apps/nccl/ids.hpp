@@ -10,7 +10,7 @@ namespace rondo::nccl {
 ncclUniqueId make_id();
 
 /// Where the ranks that hold an id come together.
-struct venue {
+struct meeting_point {
   options settings;
   /// Whether later communicators will come there too, so that this one must not stay.
   bool is_shared = false;
@@ -18,6 +18,6 @@ struct venue {
   std::optional<unique_id> reservation;
 };
 
-venue venue_of(const ncclUniqueId& id, int rank, int size, options base);
+meeting_point venue_of(const ncclUniqueId& id, int rank, int size, options base);
 
 }  // namespace rondo::nccl

@@ -13,14 +13,14 @@ class census {
   census(int rank, int size) : rank_(rank), answers_(size) {}
 
   std::uint32_t round() const noexcept { return answers_[rank_].round; }
-  const attendance& answer_of(int rank) const { return answers_[rank]; }
-  bool has_departed(int rank) const { return answers_[rank].round == attendance::departed; }
+  const census_answer& answer_of(int rank) const { return answers_[rank]; }
+  bool has_departed(int rank) const { return answers_[rank].round == census_answer::departed; }
   bool is_complete(std::uint32_t asked) const {
-    return std::ranges::all_of(answers_, [&](const attendance& answer) { return answer.round >= asked; });
+    return std::ranges::all_of(answers_, [&](const census_answer& answer) { return answer.round >= asked; });
   }
 
   /// True if it is news.
-  bool learn(const attendance& answer) {
+  bool learn(const census_answer& answer) {
     if (answer.round <= answers_[answer.rank].round) return false;
     answers_[answer.rank] = answer;
     return true;
@@ -28,7 +28,7 @@ class census {
 
  private:
   int rank_;
-  std::vector<attendance> answers_;
+  std::vector<census_answer> answers_;
 };
 
 }  // namespace rondo::detail

@@ -74,11 +74,11 @@ bool control_plane::read_from(int peer, neighbour& from, time_point now) {
       std::optional<control_message> message = from.channel.receive();
       if (!message) break;
       from.has_spoken = true;
-      if (auto* news = std::get_if<bad_news>(&*message)) throw reported_failure{std::move(news->diagnosis)};
+      if (auto* news = std::get_if<failure_notice>(&*message)) throw reported_failure{std::move(news->diagnosis)};
       if (const auto* heard = std::get_if<gossip>(&*message)) hear(from, *heard);
       if (std::holds_alternative<acknowledgement>(*message)) from.awaiting_acknowledgement = false;
       if (auto* farewell = std::get_if<goodbye>(&*message)) {
-        spread(attendance{peer, attendance::departed, farewell->calls});
+        spread(census_answer{peer, census_answer::departed, farewell->calls});
         from.farewell = std::move(*farewell);
         note_absence(peer, now);
       }
@@ -98,11 +98,11 @@ void control_plane::hear(neighbour& from, const gossip& heard) {
     require_member(each.rank);
     spread(each);
   }
-  for (const attendance& answer : heard.answers) {
+  for (const census_answer& answer : heard.answers) {
     require_member(answer.rank);
     if (answer.rank == rank_) continue;
     spread(answer, true);
-    if (answer.round != attendance::departed) spread(attendance{rank_, answer.round, calls()});
+    if (answer.round != census_answer::departed) spread(census_answer{rank_, answer.round, calls()});
   }
   if (!said_goodbye_) from.channel.send(acknowledgement{});
 }
@@ -116,9 +116,9 @@ void control_plane::spread(const claim& news) {
   }
 }
 
-void control_plane::spread(const attendance& news, bool is_hearsay) {
+void control_plane::spread(const census_answer& news, bool is_hearsay) {
   if (!census_.learn(news)) return;
-  const bool is_departure = news.round == attendance::departed;
+  const bool is_departure = news.round == census_answer::departed;
   if (is_departure && (!first_to_leave_ || news.calls < first_to_leave_->calls)) first_to_leave_ = news;
   for (auto& [peer, to] : neighbours_) {
     to.untold_answers.insert(news.rank);
@@ -169,13 +169,13 @@ void control_plane::compare_everywhere(const claim& call) {
 }
 
 std::uint32_t control_plane::ask_everyone() {
-  spread(attendance{rank_, census_.round() + 1, calls()});
+  spread(census_answer{rank_, census_.round() + 1, calls()});
   tell_all();
   return census_.round();
 }
 
 void control_plane::announce(const failure& diagnosis) {
-  for (auto& [peer, to] : neighbours_) to.channel.send(bad_news{diagnosis});
+  for (auto& [peer, to] : neighbours_) to.channel.send(failure_notice{diagnosis});
 }
 
 void control_plane::say_goodbye() {

@@ -69,7 +69,7 @@ class control_plane {
   bool read_from(int peer, neighbour& from, time_point now);
   void hear(neighbour& from, const gossip& heard);
   void spread(const claim& news);
-  void spread(const attendance& news, bool is_hearsay = false);
+  void spread(const census_answer& news, bool is_hearsay = false);
   void tell(neighbour& to) const;
   void tell_all();
   void check_departures();
@@ -85,7 +85,7 @@ class control_plane {
   /// Ranks that left, or that could not be reached in their stead.
   std::set<int> absent_;
   /// Of the ranks known to have left, the one that called least.
-  std::optional<attendance> first_to_leave_;
+  std::optional<census_answer> first_to_leave_;
   time_point bridge_at_ = never;
   bool said_goodbye_ = false;
 };

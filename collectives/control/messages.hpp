@@ -8,7 +8,7 @@
 namespace rondo::detail {
 
 /// A rank's answer to a census.
-struct attendance {
+struct census_answer {
   /// The `round` of a rank that has closed, for which its neighbours answer.
   static constexpr std::uint32_t departed = 0xffff'ffff;
 
@@ -19,7 +19,7 @@ struct attendance {
 };
 
 /// The communicator has failed. Each rank passes this on once.
-struct bad_news {
+struct failure_notice {
   failure diagnosis;
 
   static void fields(auto& self, auto& wire) { wire(self.diagnosis); }
@@ -40,7 +40,7 @@ struct goodbye {
 /// unread stays small.
 struct gossip {
   std::vector<claim> claims;
-  std::vector<attendance> answers;
+  std::vector<census_answer> answers;
 
   static void fields(auto& self, auto& wire) { wire(self.claims, self.answers); }
 };
@@ -51,6 +51,6 @@ struct acknowledgement {
 };
 
 /// The index travels in the label, so alternatives are only ever added at the end.
-using control_message = std::variant<bad_news, goodbye, gossip, acknowledgement>;
+using control_message = std::variant<failure_notice, goodbye, gossip, acknowledgement>;
 
 }  // namespace rondo::detail

@@ -103,8 +103,8 @@ time_point watchdog::review_suspect(const suspicion& open, time_point now) const
     throw control_plane::reported_failure{
         verdicts_.own(cause.code, fmt::format("cannot talk to {}: {}", verdicts_.name(peer), cause.message))};
   }
-  const attendance& answer = control_.roll().answer_of(open.fault.peer);
-  if (answer.round == attendance::departed) {
+  const census_answer& answer = control_.roll().answer_of(open.fault.peer);
+  if (answer.round == census_answer::departed) {
     if (open.fault.cause.code == errc::rank_died)
       throw control_plane::reported_failure{verdicts_.vanished(open.fault.peer, open.fault.cause)};
     throw control_plane::reported_failure{verdicts_.left_early(open.fault.peer, answer.calls)};

@@ -31,7 +31,7 @@ struct native_format {
   static __device__ T widen(T value) { return value; }
   static __device__ T narrow(T value) {
     if constexpr (std::is_floating_point_v<T>) {
-      // A GPU's own NaN is another.
+      // A GPU's NaN has other bits than the host's, so use the host's.
       constexpr auto one_nan = static_cast<bits_of<T>>(sizeof(T) == 4 ? 0x7fc0'0000 : 0x7ff8'0000'0000'0000);
       if (is_nan(value)) return same_bits<T>(one_nan);
     }

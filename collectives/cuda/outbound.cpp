@@ -33,7 +33,7 @@ bool outbound::try_send(const label& head, std::span<const std::byte> payload, l
 
 std::size_t outbound::unfinished_sends() {
   std::size_t on_the_wire = wire_.unfinished_sends();
-  // The wire's last word must be a refusal, if anything waits for it: only then does it ask to be woken.
+  // Send until the link refuses a message, since only then does it ask to be woken when it has room.
   for (std::size_t sent = 0; handed_over_ < messages_.size(); sent += longest_message_) {
     // A long payload takes several polls, which the bell asks for.
     if (sent >= max_message_size) {

@@ -36,13 +36,13 @@ stream_future pipeline::reach(std::span<const const_buffer_view> buffers) const 
 
 stream_future pipeline::copy(std::byte* to, std::span<const std::byte> from) { return shared_.arrivals.copy(to, from); }
 
-link& pipeline::carrier(link_id id, link& wire, memory kind) {
-  return carriers_.try_emplace(id, id, wire, shared_).first->second.view(kind);
+link& pipeline::link_for_memory(link_id id, link& wire, memory kind) {
+  return links_.try_emplace(id, id, wire, shared_).first->second.view(kind);
 }
 
 bool pipeline::poll() {
   bool moved = shared_.bell->silence();
-  for (auto& [id, each] : carriers_) moved |= each.poll();
+  for (auto& [id, each] : links_) moved |= each.poll();
   return moved;
 }
 

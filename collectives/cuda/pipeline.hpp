@@ -19,7 +19,7 @@ class pipeline final : public accelerator {
   reducer& arithmetic() noexcept override { return reducer_; }
   std::byte* scratch(std::size_t bytes) override { return scratch_.at_least(bytes); }
   stream_future copy(std::byte* to, std::span<const std::byte> from) override;
-  link& carrier(link_id id, link& wire, memory kind) override;
+  link& link_for_memory(link_id id, link& wire, memory kind) override;
   bool poll() override;
   wakeup prepare_sleep() override;
   void quiesce() noexcept override;
@@ -29,7 +29,7 @@ class pipeline final : public accelerator {
 
   link_environment shared_;
   device_reducer reducer_{shared_.arrivals};
-  std::map<link_id, device_link> carriers_;
+  std::map<link_id, device_link> links_;
   growing_block scratch_{shared_.arrivals, shared_.device.memory, memory_pool::kind::device};
 };
 

@@ -32,11 +32,11 @@ class accelerator {
   virtual stream_future copy(std::byte* to, std::span<const std::byte> from) = 0;
 
   /// `wire`, for payloads in memory of this kind. From now on all that uses `wire` must come through here.
-  /// If the peer has a carrier too, it takes payloads of up to `largest_device_chunk`.
+  /// If the peer has such a link too, it takes payloads of up to `largest_device_chunk`.
   ///
   /// Device memory is received by `borrow` alone. What was borrowed may be released as soon as the job that reads it
   /// has been started, and stays as it is until that has finished.
-  virtual link& carrier(link_id id, link& wire, memory kind) = 0;
+  virtual link& link_for_memory(link_id id, link& wire, memory kind) = 0;
 
   /// Comes first in each poll. True if anything happened.
   virtual bool poll() = 0;
@@ -55,7 +55,7 @@ class routes {
   link* use(link_id id, memory kind) {
     link* const wire = links_.use(id);
     // Keyed collectives have only host memory.
-    return device_ && wire != nullptr && id.lane != lane::keyed ? &device_->carrier(id, *wire, kind) : wire;
+    return device_ && wire != nullptr && id.lane != lane::keyed ? &device_->link_for_memory(id, *wire, kind) : wire;
   }
 
   /// Null until an operation has device memory.

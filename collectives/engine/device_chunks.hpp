@@ -1,7 +1,7 @@
 #pragma once
 
 // Each chunk of device memory costs a few trips between the GPU and the host, so large buffers want chunks of several
-// megabytes. Links take no such messages, but `accelerator::carrier` does, if the peer has an accelerator too.
+// megabytes. Links take no such messages, but `accelerator::link_for_memory` does, if the peer has an accelerator too.
 
 #include "net/link/link.hpp"
 

@@ -31,7 +31,7 @@ void multiplexer::end_sending(std::uint64_t run) noexcept {
   senders_.erase(run);
   if (run != first_sender_) return;
   first_sender_ = senders_.empty() ? shared_.window.end : senders_.first_from(run);
-  // What the runs up to the new first have sent is now behind nothing.
+  // What the runs up to the new `first_sender_` have sent no longer overtakes anything, so stop counting it.
   while (overtaking_ > 0 && run < first_sender_)
     overtaking_ -= std::exchange(overtaking_by_run_[++run % window_size], 0);
 }

@@ -5,9 +5,6 @@
 namespace rondo::detail {
 namespace {
 
-// A message takes about this many bytes' worth of time, however small it is, if it costs a system call.
-constexpr std::size_t least_charge = 4096;
-
 std::size_t packed_size(const operation& op) { return op.parts.empty() ? 0 : std::bit_ceil(op.bytes()); }
 
 std::size_t aligned_for_device(std::size_t bytes) { return boost::alignment::align_up(bytes, 256); }
@@ -280,7 +277,7 @@ bool run::retire_jobs() {
 }
 
 void run::charge(std::size_t bytes) noexcept {
-  shared_.budget -= static_cast<std::ptrdiff_t>(std::max(bytes, least_charge));
+  shared_.budget -= static_cast<std::ptrdiff_t>(std::max(bytes, min_message_cost));
 }
 
 signature run::signature_for(const step& action) const noexcept {

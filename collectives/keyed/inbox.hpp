@@ -6,7 +6,7 @@
 
 namespace rondo::detail {
 
-/// Each call on a rank has a number. In a header that is doubled, and then odd unless it is for the call's meeting.
+/// A header's `number` is twice the call's number, plus 1 unless the message belongs to the call's opening barrier.
 constexpr std::uint64_t call_of(const message_header& head) noexcept { return head.number / 2; }
 
 /// What has arrived for keyed collectives, by key and sender, in order.

@@ -22,7 +22,7 @@ class key_history {
     failed_[bit_of(key)] = true;
   }
 
-  /// Never wrongly false.
+  /// True for every key that has failed here, and for any other key that hashes to the same bit.
   bool may_have_failed(std::uint64_t key) const noexcept { return !failed_.empty() && failed_[bit_of(key)]; }
 
   /// Only for diagnoses, since it forgets. A success before the asker began was of an earlier use of the key.

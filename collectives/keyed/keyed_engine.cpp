@@ -154,7 +154,7 @@ void keyed_engine::fail(keyed_call& call, failure why) {
   shared_.inbox.drop(call.key());
   call.op().outcome = std::make_shared<const failure>(std::move(why));
   finish(call);
-  // No operation may be left to push the news on.
+  // Flush the withdrawals now, since this may have been the last call, and then nothing polls.
   for (const auto& [rank, peer] : shared_.peers) peer.channel.flush();
 }
 

@@ -190,7 +190,7 @@ void keyed_stream::note_answer(key_state state) noexcept {
 
 void keyed_stream::withdraw(std::span<const std::byte> diagnosis) {
   const bool has_sent = last_message_ != 0;
-  // Without room the peer is not reading, and notices that nothing bounds would pile up.
+  // A peer that has been sent nothing is told only if the channel has room, or withdrawals could pile up without limit.
   if (!has_sent && !(channel_.has_room() && (is_destination_ || peers_call_ != 0))) return;
   message_header head = header_for(purpose::withdraw);
   head.count = peers_call_;

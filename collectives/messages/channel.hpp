@@ -98,8 +98,6 @@ class channel {
 
 template <class Take>
 bool channel::read(time_point now, std::size_t budget, Take take) {
-  // A message takes about this many bytes' worth of time, however small it is.
-  constexpr std::size_t least_charge = 4096;
   may_have_more_ = false;
   if (end_) return false;
   last_read_ = now;
@@ -108,7 +106,7 @@ bool channel::read(time_point now, std::size_t budget, Take take) {
     for (std::size_t spent = 0; !may_have_more_; may_have_more_ = spent >= budget) {
       const envelope* const next = peek();
       if (next == nullptr) break;
-      spent += std::max<std::size_t>(next->size, least_charge);
+      spent += std::max<std::size_t>(next->size, min_message_cost);
       if (!take(std::bit_cast<message_header>(next->label), std::size_t{next->size})) break;
       ++shared_.traffic;
     }

@@ -30,7 +30,7 @@ void mailbox::submit(operation& op) {
 
 // A receive should not match what has been withdrawn, nor keep finding one sender's messages while others' are unread.
 void mailbox::catch_up_for(const operation& receive) {
-  const auto catch_up = [&](correspondent& peer, bool needs_turn) {
+  const auto catch_up = [&](peer_queues& peer, bool needs_turn) {
     const bool is_stale = peer.channel.is_stale(shared_.now);
     if (is_stale || needs_turn) read(peer, is_stale ? sweep_budget : 1);
     // Gives back the credit for what earlier receives have taken.
@@ -71,7 +71,7 @@ bool mailbox::poll(time_point now) {
   auto next = peers_.lower_bound(next_peer_);
   for (std::size_t left = peers_.size(); left > 0 && !empty(); --left, ++next) {
     if (next == peers_.end()) next = peers_.begin();
-    correspondent& peer = next->second;
+    peer_queues& peer = next->second;
     const bool awaits_message = !posted_for_any_.empty() || !peer.posted.empty() || peer.receiver.has_transfers() ||
                                 peer.sender.needs_answer() || peer.channel.has_send_error();
     if (serve(peer, awaits_message ? 1 : 0)) {
@@ -103,7 +103,7 @@ time_point mailbox::sweep(time_point now) {
   return has_more ? now : next;
 }
 
-bool mailbox::read(correspondent& peer, std::size_t budget) {
+bool mailbox::read(peer_queues& peer, std::size_t budget) {
   const bool had_ended = peer.channel.end().has_value();
   const bool moved = peer.channel.read(shared_.now, budget, [&](const message_header& head, std::size_t size) {
     const bool is_answer = head.kind == purpose::accept || head.kind == purpose::accept_on_device ||
@@ -122,7 +122,7 @@ bool mailbox::read(correspondent& peer, std::size_t budget) {
   return moved;
 }
 
-bool mailbox::serve(correspondent& peer, std::size_t budget) {
+bool mailbox::serve(peer_queues& peer, std::size_t budget) {
   bool moved = peer.sender.push();
   // The link may be full because the peer waits for this rank to read.
   if (budget == 0 && !moved && peer.sender.has_more_to_send()) budget = 1;
@@ -134,7 +134,7 @@ bool mailbox::serve(correspondent& peer, std::size_t budget) {
   return (peer.channel.end() && review_end(peer)) || moved;
 }
 
-bool mailbox::review_closing(correspondent& peer) {
+bool mailbox::review_closing(peer_queues& peer) {
   const std::size_t before = size();
   if (peer.sender.has_announced_all() && shared_.staging.held().empty()) peer.channel.say_closing();
   if (peer.channel.is_peer_closing() && shared_.staging.held().empty()) peer.receiver.refuse_unmatched();
@@ -143,7 +143,7 @@ bool mailbox::review_closing(correspondent& peer) {
 }
 
 // A peer that has closed fails the job, unless all that still need it may fail alone.
-bool mailbox::review_end(correspondent& peer) {
+bool mailbox::review_end(peer_queues& peer) {
   if (peer.channel.is_peer_closing() && peer.sender.finish_small_sends()) return true;
   std::vector<operation*> stranded;
   for (operation_list* const list : peer.lists()) {
@@ -217,7 +217,7 @@ void mailbox::begin_closing(time_point cancel_at) {
 
 bool mailbox::is_flushed() const noexcept {
   return std::ranges::all_of(peers_, [](const auto& entry) {
-    const correspondent& peer = entry.second;
+    const peer_queues& peer = entry.second;
     return peer.channel.is_flushed() && (peer.channel.end() || !peer.receiver.has_transfers());
   });
 }

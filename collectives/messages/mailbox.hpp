@@ -56,8 +56,8 @@ class mailbox {
   void free_memory() noexcept;
 
  private:
-  struct correspondent {
-    correspondent(int peer, transfer_state& shared)
+  struct peer_queues {
+    peer_queues(int peer, transfer_state& shared)
         : channel(shared.channels.to(peer)), sender(channel, shared), receiver(channel, shared) {}
 
     detail::channel& channel;
@@ -72,14 +72,14 @@ class mailbox {
     }
   };
 
-  correspondent& with(int peer) { return peers_.try_emplace(peer, peer, shared_).first->second; }
+  peer_queues& with(int peer) { return peers_.try_emplace(peer, peer, shared_).first->second; }
   void catch_up_for(const operation& receive);
   void enter(operation& op);
   bool finish_device_copies();
-  bool read(correspondent& peer, std::size_t budget);
-  bool serve(correspondent& peer, std::size_t budget);
-  bool review_end(correspondent& peer);
-  bool review_closing(correspondent& peer);
+  bool read(peer_queues& peer, std::size_t budget);
+  bool serve(peer_queues& peer, std::size_t budget);
+  bool review_end(peer_queues& peer);
+  bool review_closing(peer_queues& peer);
   void fail_alone_or_throw(operation& op, const failure& why);
   void cancel_for_close(operation& receive);
   void cancel_endless_receives(operation_list& among);
@@ -87,7 +87,7 @@ class mailbox {
 
   const verdicts& verdicts_;
   transfer_state shared_;
-  std::map<int, correspondent> peers_;
+  std::map<int, peer_queues> peers_;
   int next_peer_ = 0;
   self_delivery self_{shared_};
   operation_list posted_for_any_, posted_for_self_;

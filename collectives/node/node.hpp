@@ -101,7 +101,7 @@ class node {
   /// The number of the first collective that has not succeeded here.
   std::uint64_t first_incomplete() const noexcept;
   std::uint64_t calls() const noexcept { return control_.calls(); }
-  /// The messages that it holds for keyed collectives.
+  /// For tests: the messages that it holds for keyed collectives.
   std::size_t held_for_keys() const noexcept { return keyed_.held(); }
   /// Any thread may read these.
   const statistics& counts() const noexcept { return counts_; }

@@ -140,10 +140,10 @@ void agreement::discount_stop(time_point now) {
 
 void agreement::review_write_offs(time_point now) {
   if (!longest_silence_) return;
-  has_come(now + term_, now);  // So that a stop cannot fall between two alarms.
+  is_due_or_set_alarm(now + term_, now);  // So that a stop cannot fall between two alarms.
   for (const int rank : blamed_) {
     if (votes_.contains(rank) || dead_.contains(rank)) continue;
-    if (has_come(began_ + *longest_silence_, now) && written_off_.write_off_for_good(rank)) ++version_;
+    if (is_due_or_set_alarm(began_ + *longest_silence_, now) && written_off_.write_off_for_good(rank)) ++version_;
   }
   std::erase_if(held_, [&](int rank) { return !contacts_.contains(rank); });
   for (const int rank : held_) version_ += written_off_.vouch_for(rank) ? 1 : 0;
@@ -155,7 +155,7 @@ void agreement::advance(time_point now) {
   alarm_ = never;
   if (is_over()) return;
   review_write_offs(now);
-  gave_up_ = has_come(later_by(deadline_, longest_overtime(size_)), now) ||
+  gave_up_ = is_due_or_set_alarm(later_by(deadline_, longest_overtime(size_)), now) ||
              (quorum_ == quorum::majority && 2 * living() <= size_) || (is_roll_complete(now) && !is_quorum(present()));
   if (gave_up_) return;
   choose_contacts(now);
@@ -172,25 +172,25 @@ void agreement::choose_contacts(time_point now) {
     if (std::has_single_bit(static_cast<unsigned>((own_.rank + size_ - rank) % size_))) contacts_.insert(rank);
   }
   std::erase_if(contacts_, [&](int rank) { return dead_.contains(rank); });
-  if (std::ssize(contacts_) + 1 < living()) has_come(began_ + ((round + 1) * term_), now);
+  if (std::ssize(contacts_) + 1 < living()) is_due_or_set_alarm(began_ + ((round + 1) * term_), now);
 }
 
-// A leader needs up to a term for the roll, and one for each phase.
+// A leader gets three terms: one to learn who is present, and one for each phase of Paxos. Then it is replaced.
 void agreement::follow(time_point now) {
-  if (!has_come(later_by(std::max(deadline_, leader_since_), 3 * term_), now)) return;
+  if (!is_due_or_set_alarm(later_by(std::max(deadline_, leader_since_), 3 * term_), now)) return;
   deposed_.insert(leader_);
   advance(now);
 }
 
 void agreement::lead(time_point now) {
-  if (!is_roll_complete(now) && !has_come(std::max(deadline_, began_ + term_), now)) return;
+  if (!is_roll_complete(now) && !is_due_or_set_alarm(std::max(deadline_, began_ + term_), now)) return;
   gave_up_ = !is_quorum(present());
   if (gave_up_) return;
   if (own_.promised.round == 0 || own_.promised.leader != own_.rank) {
     // Two leaders that outbid each other at once would never finish.
     const bool has_rival =
         own_.promised.round != 0 && !dead_.contains(own_.promised.leader) && !is_written_off(own_.promised.leader);
-    if (has_rival && !has_come(phase_began_ + term_, now)) return;
+    if (has_rival && !is_due_or_set_alarm(phase_began_ + term_, now)) return;
     promise({own_.promised.round + 1, own_.rank}, now);
   }
   if (own_.accepted != own_.promised) {
@@ -207,7 +207,7 @@ void agreement::lead(time_point now) {
 bool agreement::is_roll_complete(time_point now) {
   const auto absent = std::ranges::count_if(written_off_.ranks(),
                                             [&](int rank) { return !votes_.contains(rank) && !dead_.contains(rank); });
-  return std::ssize(votes_) + absent == living() && (absent == 0 || has_come(last_write_off_ + term_, now));
+  return std::ssize(votes_) + absent == living() && (absent == 0 || is_due_or_set_alarm(last_write_off_ + term_, now));
 }
 
 // True once a quorum has answered, and nobody else is worth waiting for. If there can be no quorum, this rank gives up.
@@ -218,14 +218,14 @@ bool agreement::collect_answers(ballot vote::* answer, time_point now) {
     const time_point deadline = std::max(deadline_, phase_began_ + term_);
     wait_until = std::max(wait_until, is_written_off(rank) ? std::min(deadline, last_write_off_ + term_) : deadline);
   }
-  if (!has_come(wait_until, now)) return false;
+  if (!is_due_or_set_alarm(wait_until, now)) return false;
   const voters counted = agreeing(answer);
   if (is_quorum(counted)) return true;
   gave_up_ = std::ranges::all_of(votes_,
                                  [&](const auto& each) {
                                    return each.second.*answer == own_.promised || is_written_off(each.first);
                                  }) &&
-             has_come(phase_began_ + term_, now);
+             is_due_or_set_alarm(phase_began_ + term_, now);
   return false;
 }
 
@@ -284,7 +284,7 @@ std::vector<int> agreement::missing() const {
   return ranks;
 }
 
-bool agreement::has_come(time_point when, time_point now) {
+bool agreement::is_due_or_set_alarm(time_point when, time_point now) {
   if (now < when) alarm_ = std::min(alarm_, when);
   return now >= when;
 }

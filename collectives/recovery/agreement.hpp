@@ -101,7 +101,7 @@ class agreement {
   voters agreeing(ballot vote::* answer) const;
   bool is_quorum(const voters& counted) const;
   /// False until `when`, and sets the alarm for it.
-  bool has_come(time_point when, time_point now);
+  bool is_due_or_set_alarm(time_point when, time_point now);
 
   int size_;
   std::chrono::milliseconds term_;

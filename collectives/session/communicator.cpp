@@ -32,7 +32,7 @@ struct split_choices {
 asio::awaitable<communicator> finish_split(std::shared_ptr<session> parent,
                                            std::shared_ptr<detail::rank_resources> resources,
                                            std::unique_ptr<split_choices> choices, detail::time_point deadline) {
-  const detail::open_line line(resources->board);
+  const detail::listening_scope line(resources->board);
   co_await choices->gathered;
   const std::int64_t color = choices->color(parent->rank());
   if (color < 0) co_return communicator();

@@ -62,7 +62,7 @@ asio::awaitable<std::vector<member>> gather_applicants(std::shared_ptr<session> 
 
 asio::awaitable<communicator> finish_growth(std::shared_ptr<session> parent, std::shared_ptr<rank_resources> resources,
                                             std::unique_ptr<first_exchange> first, time_point deadline) {
-  const open_line line(resources->board);
+  const listening_scope line(resources->board);
   co_await first->gathered;
   const applicant_list local_applicants(*resources->board->lobby());
   const roster& old = *parent->job();

@@ -45,7 +45,7 @@ coroutine_operation::limits limits_for(const options& settings, time_point deadl
 asio::awaitable<communicator> join(asio::any_io_executor executor, options settings, time_point deadline) {
   check_joinable(settings);
   const auto resources = std::make_shared<rank_resources>(settings);
-  met_job met = co_await rendezvous(executor, settings, deadline);
+  rendezvous_result met = co_await rendezvous(executor, settings, deadline);
   resources->board = met.line.board();
   if (const std::string& site = met.job.members[settings.rank].site; !site.empty()) {
     resources->board->log().info(

@@ -30,7 +30,7 @@ class handover {
   std::optional<applicant_list> local_applicants;
 };
 
-// After a silence, the absent have had their time already.
+// If a timeout caused the failure, the missing ranks have been waited for once already, so use the shorter limit.
 std::chrono::milliseconds default_patience(const options& settings, const std::optional<failure>& cause) {
   const bool was_silence = cause && (cause->code == errc::unreachable || cause->code == errc::timed_out);
   return was_silence ? std::min(settings.timeout, settings.unreachable_timeout) : settings.timeout;
@@ -59,7 +59,7 @@ asio::awaitable<void> pass_barrier(future<void> barrier) {
 asio::awaitable<communicator> find_successor(std::unique_ptr<handover> from, std::shared_ptr<rank_resources> resources,
                                              std::optional<future<void>> barrier, std::optional<time_point> deadline) {
   const std::shared_ptr<switchboard> board = resources->board;
-  const open_line line(board);
+  const listening_scope line(board);
   session& old = *from->old;
   if (barrier) {
     co_await pass_barrier(std::move(*barrier));

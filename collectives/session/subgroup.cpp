@@ -20,7 +20,7 @@ std::uint64_t id_of_subgroup(std::uint64_t parent, const std::vector<int>& ranks
 
 asio::awaitable<communicator> form_subgroup(std::shared_ptr<rank_resources> resources,
                                             std::shared_ptr<const roster> job, int rank, time_point deadline) {
-  const open_line line(resources->board);
+  const listening_scope line(resources->board);
   formation::begun child = formation::begin(resources, std::move(job), rank);
   co_await child.progress->complete(deadline);
   co_return std::move(child.handle);

@@ -145,7 +145,7 @@ asio::awaitable<answered_call> dial_any(std::vector<route> routes, socket_option
                                         time_point deadline, host_check* check) {
   const asio::any_io_executor strand = co_await asio::this_coro::executor;
   const auto race = std::make_shared<dial_race>(strand, routes);
-  // A socket's own retry would escape the check.
+  // The socket's own retries would go on past the limit on a host's silence.
   if (check != nullptr) settings.timed_out_retries = 0;
   scoped_task_group attempts(strand);
   for (std::size_t started = 0; !race->is_over() && clock::now() < deadline;) {

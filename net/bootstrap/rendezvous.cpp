@@ -134,15 +134,15 @@ asio::awaitable<void> listen_as_root(std::shared_ptr<switchboard> board, root_ad
 
 }  // namespace
 
-open_line::open_line(std::shared_ptr<switchboard> board) : board_(std::move(board)) {
+listening_scope::listening_scope(std::shared_ptr<switchboard> board) : board_(std::move(board)) {
   board_->connect(group_, nullptr);
 }
 
-open_line::~open_line() {
+listening_scope::~listening_scope() {
   if (board_ && runs_in_this_thread(board_->strand())) board_->disconnect(group_);
 }
 
-asio::awaitable<met_job> rendezvous(asio::any_io_executor executor, options settings, time_point deadline) {
+asio::awaitable<rendezvous_result> rendezvous(asio::any_io_executor executor, options settings, time_point deadline) {
   const asio::any_io_executor strand = co_await asio::this_coro::executor;
   const bool is_alone = settings.size == 1 && settings.root.empty();
   job_location location;
@@ -160,12 +160,12 @@ asio::awaitable<met_job> rendezvous(asio::any_io_executor executor, options sett
   if (settings.rank != 0) {
     const address only = root.loopback.empty() ? address() : address::loopback(root.loopback.family());
     co_await listen_when_free(board, only, settings.port, root.port);
-    met_job met{open_line(board), {}};
+    rendezvous_result met{listening_scope(board), {}};
     met.job = co_await join_at_root(board, root, deadline);
     co_return met;
   }
   co_await listen_as_root(board, root);
-  met_job met{open_line(board), {}};
+  rendezvous_result met{listening_scope(board), {}};
   scoped_task_group lookout(strand);
   lookout.spawn(watch_for_rival(board, root));
   met.job = co_await admit_ranks(board, application_of(*board, deadline), deadline);
@@ -186,7 +186,7 @@ asio::awaitable<admitted_rank> seek_admission(asio::any_io_executor executor, op
     co_await listen_when_free(board, only, settings.port);
     try {
       // This may be the port of the rank that it replaces, whose death shows only if someone else answers there.
-      const open_line line(board);
+      const listening_scope line(board);
       std::vector<route> ways = co_await board->routes().routes_to(members.names);
       answered_call call = co_await dial_any(std::move(ways), board->options_for(socket_type::bootstrap), 0,
                                              std::min(warn_at, later_by(clock::now(), settings.unreachable_timeout)));

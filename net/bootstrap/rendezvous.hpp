@@ -5,12 +5,12 @@
 namespace rondo::detail {
 
 /// Keeps a switchboard taking calls for as long as it lives. Use it from the switchboard's strand.
-class open_line {
+class listening_scope {
  public:
-  explicit open_line(std::shared_ptr<switchboard> board);
-  open_line(open_line&&) noexcept = default;
-  open_line& operator=(open_line&&) = delete;
-  ~open_line();
+  explicit listening_scope(std::shared_ptr<switchboard> board);
+  listening_scope(listening_scope&&) noexcept = default;
+  listening_scope& operator=(listening_scope&&) = delete;
+  ~listening_scope();
 
   const std::shared_ptr<switchboard>& board() const noexcept { return board_; }
 
@@ -19,14 +19,14 @@ class open_line {
   std::uint64_t group_ = random_id();
 };
 
-struct met_job {
-  open_line line;
+struct rendezvous_result {
+  listening_scope line;
   roster job;
 };
 
 /// Finds the root, starts listening, and learns who else is in the job. It runs on a strand of `executor`.
 /// It may overrun `deadline` a little, to let the root say who is missing.
-asio::awaitable<met_job> rendezvous(asio::any_io_executor executor, options settings, time_point deadline);
+asio::awaitable<rendezvous_result> rendezvous(asio::any_io_executor executor, options settings, time_point deadline);
 
 struct admitted_rank {
   std::shared_ptr<switchboard> board;

@@ -15,6 +15,9 @@
 
 namespace rondo::detail {
 
+/// A message takes about this many bytes' worth of time, however small it is, if it costs a system call.
+inline constexpr std::size_t min_message_cost = 4096;
+
 /// Each lane between two ranks is a link of its own, so that one kind of traffic never waits behind another.
 enum class lane : std::uint8_t {
   collective,

@@ -29,7 +29,7 @@ struct rank_resources {
   /// By this the rank chooses its adapters. It comes from the first communicator, so that splits keep the same ones.
   std::optional<local_position> position;
   /// Gathered over all of this rank's communicators, since the ranks that a split leaves out still compete with it.
-  competition rivals;
+  contention rivals;
 };
 
 }  // namespace rondo::detail

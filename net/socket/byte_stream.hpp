@@ -19,7 +19,6 @@ class byte_stream {
 
   /// Begins or continues TLS's handshake, and returns the `errno` that ended it, or 0.
   int encrypt(bool is_client, const hmac_digest& key);
-  bool is_encrypted() const noexcept { return tls_ != nullptr; }
   bool is_shaking_hands() const noexcept { return tls_ && !tls_->is_established(); }
 
   /// Sends from `first`, and then from `second`. What it does not take must be offered again, unchanged.

@@ -32,6 +32,7 @@ class listener {
   std::optional<result> advance(time_point now);
   interest awaited() const noexcept;
   int native_handle() const noexcept { return door_.get(); }
+  /// For tests.
   std::size_t visitor_count() const noexcept { return visitors_.size(); }
 
  private:

@@ -45,7 +45,7 @@ class poller_service final : public asio::execution_context::service {
 std::uint64_t context_identity(const asio::any_io_executor& executor) { return poller_service::of(executor).identity; }
 
 poller::poller(const asio::any_io_executor& executor, std::weak_ptr<client> owner,
-               std::optional<spin_policy::duration> fixed_spin, competition rivals)
+               std::optional<spin_policy::duration> fixed_spin, contention rivals)
     : executor_(executor),
       work_(asio::prefer(executor, asio::execution::outstanding_work.tracked)),
       service_(poller_service::of(executor)),

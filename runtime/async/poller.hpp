@@ -41,7 +41,7 @@ class poller {
   };
 
   poller(const asio::any_io_executor& executor, std::weak_ptr<client> owner,
-         std::optional<spin_policy::duration> fixed_spin, competition rivals);
+         std::optional<spin_policy::duration> fixed_spin, contention rivals);
   poller(const poller&) = delete;
   poller& operator=(const poller&) = delete;
   ~poller();
@@ -107,7 +107,7 @@ class poller {
   asio::any_io_executor work_;
   poller_service& service_;
   std::weak_ptr<client> client_;
-  competition rivals_;
+  contention rivals_;
   spin_policy spin_;
   bool turn_posted_ = false;
   /// When the present wait stops spinning. Zero between waits.

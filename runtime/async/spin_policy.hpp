@@ -7,7 +7,7 @@
 namespace rondo::detail {
 
 /// What a rank that waits would take from the ranks that it waits for.
-struct competition {
+struct contention {
   /// They share an `io_context`.
   bool for_thread = false;
   /// Their machine has more ranks than cores.
@@ -32,7 +32,7 @@ class spin_policy {
   static constexpr int most_glances = 63;
 
   /// A `fixed` time does not adapt.
-  spin_policy(std::optional<duration> fixed, competition rivals) noexcept
+  spin_policy(std::optional<duration> fixed, contention rivals) noexcept
       : full_(fixed.value_or(rivals.for_quota ? longest_under_quota : longest)), adapts_(!fixed) {}
 
   /// For the next wait, which then ends in `paid` or `wasted`.

@@ -55,8 +55,8 @@ class simulated_device final : public accelerator, public reducer {
   wakeup prepare_sleep() override { return {.now = true}; }
   void quiesce() noexcept override { jobs_.clear(); }
 
-  link& carrier(link_id id, link& wire, memory kind) override {
-    return kind == memory::host ? wire : carriers_.try_emplace(id, wire).first->second;
+  link& link_for_memory(link_id id, link& wire, memory kind) override {
+    return kind == memory::host ? wire : links_.try_emplace(id, wire).first->second;
   }
 
   stream_future copy(std::byte* to, std::span<const std::byte> from) override {
@@ -99,7 +99,7 @@ class simulated_device final : public accelerator, public reducer {
   std::deque<late_job> jobs_;
   std::shared_ptr<job_count> finished_ = std::make_shared<job_count>();
   std::deque<std::vector<std::byte>> scratch_;
-  std::map<link_id, staging_link> carriers_;
+  std::map<link_id, staging_link> links_;
 };
 
 }  // namespace

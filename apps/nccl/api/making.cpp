@@ -27,7 +27,7 @@ creation plan_new(ncclComm_t* handle, const settings& chosen, Way way) {
   return {loop, made, [made, way] { made->form(way(), nullptr); }, handle, chosen.blocking};
 }
 
-creation plan_join(ncclComm_t* handle, const settings& chosen, const venue& where) {
+creation plan_join(ncclComm_t* handle, const settings& chosen, const meeting_point& where) {
   return plan_new(handle, chosen, [where] { return join(where); });
 }
 
