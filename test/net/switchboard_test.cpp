@@ -32,17 +32,24 @@ asio::awaitable<void> until_hung_up(const rondo::socket& caller) {
     co_await pause_for(5ms);
 }
 
-BOOST_AUTO_TEST_CASE(a_caller_for_a_group_that_never_opens_is_let_go) {
+BOOST_AUTO_TEST_CASE(an_early_caller_is_kept_until_it_gives_up_and_not_for_this_ranks_timeouts) {
   run_coroutine([]() -> asio::awaitable<void> {
     options settings = test_options();
     settings.timeout = settings.join_timeout = 1s;
     int answered = 0;
     const auto board = listening(co_await asio::this_coro::executor, settings, answered);
-    const auto began = clock::now();
-    const rondo::socket caller = co_await board->dial(board->self(), other_group, socket_type::proxy);
-    co_await until_hung_up(caller);
-    BOOST_TEST((clock::now() - began >= 1s));
-    BOOST_TEST(answered == 0);
+    const rondo::socket patient = co_await board->dial(board->self(), other_group, socket_type::proxy);
+    const rondo::socket quitter = co_await board->dial(board->self(), other_group, socket_type::proxy);
+    co_await pause_for(1100ms);
+    ::shutdown(quitter.native_handle(), SHUT_WR);
+    co_await until_hung_up(quitter);
+    board->connect(other_group, [&answered](rondo::socket) -> asio::awaitable<void> {
+      ++answered;
+      co_return;
+    });
+    co_await until_hung_up(patient);
+    BOOST_TEST(answered == 1);
+    board->disconnect(other_group);
     board->disconnect(open_group);
   }());
 }

@@ -10,7 +10,7 @@ from datetime import timedelta
 import pytest
 import torch
 import torch.distributed as dist
-from ranks import backend_of_world, FORK, PATIENCE, on_ranks, run
+from ranks import FORK, PATIENCE, backend_of_world, on_ranks, run
 from torch.nn.parallel import DistributedDataParallel
 
 

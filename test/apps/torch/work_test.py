@@ -10,7 +10,7 @@ from datetime import timedelta
 import pytest
 import torch
 import torch.distributed as dist
-from ranks import backend_of_world, FORK, on_ranks, run, same
+from ranks import FORK, backend_of_world, on_ranks, run, same
 from rondo_torch import _loading
 
 
