@@ -68,16 +68,14 @@ void node::install(link_id id, std::unique_ptr<link> opened, std::string reason,
   if (is_over()) return;
   const bool resumes_removed_link = generation.value_or(0) > 0 && links_.was_removed(id);
   const bool is_new = links_.find(id) == nullptr && !resumes_removed_link;
-  if (generation) {
-    alarm_ = time_point::min();
-    if (is_new) {
-      opened = mender_.adopt(id, std::move(opened), *generation);
-    } else if (mender_.resume(id, std::move(opened), *generation) && carries_data(id.lane) && !reason.empty()) {
+  if (generation) alarm_ = time_point::min();
+  if (!is_new) {
+    const bool has_resumed = generation && mender_.resume(id, std::move(opened), *generation);
+    if (has_resumed && carries_data(id.lane) && !reason.empty())
       counts_.note_link(id, *links_.find(id), std::move(reason));
-      return;
-    }
+    return;
   }
-  if (!is_new) return;
+  if (generation) opened = mender_.adopt(id, std::move(opened), *generation);
   if (carries_data(id.lane)) counts_.note_link(id, *opened, std::move(reason));
   links_.install(id, std::move(opened));
   if (id.lane == lane::point_to_point) mailbox_.add_peer(id.peer);

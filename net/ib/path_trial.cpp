@@ -62,6 +62,7 @@ asio::awaitable<std::vector<std::optional<failure>>> path_trial::run(socket& con
   co_await exchange_reports(connection);
 
   std::vector<std::optional<failure>> verdicts;
+  verdicts.reserve(attempts_.size());
   for (const attempt& each : attempts_)
     verdicts.push_back(each.own.trouble || !each.peer.trouble ? each.own.trouble : at_other_end(*each.peer.trouble));
   co_return verdicts;

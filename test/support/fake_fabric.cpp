@@ -289,15 +289,16 @@ int query_device(ibv_context* /*opened*/, ibv_device_attr* found) {
 int query_port(ibv_context* opened, std::uint8_t /*port*/, ibv_port_attr* found) {
   const fake_adapter& adapter = device_of(opened).adapter;
   const std::map<int, std::uint8_t> speed_of_four_lanes{{10, 1}, {100, 32}, {400, 128}};
-  *found = {.state = adapter.is_up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
-            .active_mtu = IBV_MTU_4096,
-            .gid_tbl_len = 1,
-            .max_msg_sz = 1U << 30U,
-            .pkey_tbl_len = static_cast<std::uint16_t>(adapter.pkeys.size()),
-            .lid = device_of(opened).lid,
-            .active_width = 2,
-            .active_speed = speed_of_four_lanes.at(adapter.gigabits),
-            .link_layer = adapter.is_roce ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND};
+  *found = {
+      .state = adapter.is_up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
+      .active_mtu = IBV_MTU_4096,
+      .gid_tbl_len = 1,
+      .max_msg_sz = 1U << 30U,
+      .pkey_tbl_len = static_cast<std::uint16_t>(adapter.pkeys.size()),
+      .lid = device_of(opened).lid,
+      .active_width = 2,
+      .active_speed = speed_of_four_lanes.at(adapter.gigabits),
+      .link_layer = static_cast<std::uint8_t>(adapter.is_roce ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND)};
   return adapter.is_gone ? EIO : 0;
 }
 

@@ -23,8 +23,8 @@ class rdma_link_maker {
 
   /// Each rail leads from one of the first usable ports to the same port.
   ends make(std::uint16_t rails = 1) {
-    std::vector<detail::port_pair> pairs;
-    for (std::uint16_t port = 0; port < rails; ++port) pairs.push_back({port, port});
+    std::vector<detail::port_pair> pairs(rails);
+    for (std::uint16_t port = 0; port < rails; ++port) pairs[port] = {port, port};
     std::array<int, 2> sockets{};
     if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, sockets.data()) != 0) detail::raise_system("socketpair");
     ends made;

@@ -53,7 +53,7 @@ class backend final : public c10d::Backend {
   void setSequenceNumberForGroup() override {}
   std::uint64_t getSequenceNumberForGroup() override { return collectives_; }
   void enableCollectivesTiming() override { is_timed_ = true; }
-  // NOLINTNEXTLINE(*-use-override): it is virtual since PyTorch 2.16.
+  // NOLINTNEXTLINE(*-use-override, *-identifier-naming): it is virtual since PyTorch 2.16.
   bool collectivesTimingEnabled() const { return is_timed_; }
   c10d::ErrorType getError() override;
   void abort() override;

@@ -49,7 +49,7 @@ class work final : public c10d::Work {
   void blockCurrentStream() override { wait(kNoTimeout); }
   c10::intrusive_ptr<c10::ivalue::Future> getFuture() override;
   c10::intrusive_ptr<c10::ivalue::Future> getFutureResult() override;
-  // NOLINTNEXTLINE(*-use-override, *-convert-member-functions-to-static): it is virtual since PyTorch 2.16.
+  // NOLINTNEXTLINE(*-use-override, *-identifier-naming): it is virtual since PyTorch 2.16.
   bool hasFutureResult() const { return true; }
   void abort() override;
   int sourceRank() const override;
