@@ -4,6 +4,7 @@
 #include "apps/common/program.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <future>

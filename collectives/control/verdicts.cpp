@@ -4,6 +4,7 @@
 #include "runtime/settings/units.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace rondo::detail {
 namespace {

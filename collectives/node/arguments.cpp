@@ -2,6 +2,7 @@
 
 #include "collectives/reduce/kernels.hpp"
 #include "runtime/errors/raise.hpp"
+#include "runtime/log/format_text.hpp"
 
 #include <algorithm>
 #include <numeric>
@@ -77,7 +78,7 @@ class interpreter {
 
   template <class... Args>
   void require(bool holds, fmt::format_string<Args...> format, Args&&... args) const {
-    if (!holds) reject(format, fmt::make_format_args(args...));
+    if (!holds) reject(format_text(format), fmt::make_format_args(args...));
   }
   [[noreturn, gnu::cold]] void reject(fmt::string_view format, fmt::format_args args) const {
     raise(errc::invalid_argument, "{}: {}", verb_names.at(static_cast<std::size_t>(call_.verb)),

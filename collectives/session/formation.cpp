@@ -3,6 +3,7 @@
 #include "runtime/errors/raise.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

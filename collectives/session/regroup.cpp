@@ -8,6 +8,7 @@
 #include "net/bootstrap/rendezvous.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -6,6 +6,7 @@
 #include "runtime/settings/adapter_filter.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <arpa/inet.h>
 

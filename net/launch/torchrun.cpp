@@ -14,6 +14,7 @@
 #include "net/socket/system_calls.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <poll.h>
 

@@ -2,6 +2,8 @@
 
 #include <rondo/options.hpp>
 
+#include "runtime/log/format_text.hpp"
+
 #include <fmt/core.h>
 
 #include <memory>
@@ -26,23 +28,23 @@ class logger {
 
   template <class... Args>
   void trace(fmt::format_string<Args...> format, Args&&... args) const {
-    write(log_level::trace, format, fmt::make_format_args(args...));
+    write(log_level::trace, format_text(format), fmt::make_format_args(args...));
   }
   template <class... Args>
   void debug(fmt::format_string<Args...> format, Args&&... args) const {
-    write(log_level::debug, format, fmt::make_format_args(args...));
+    write(log_level::debug, format_text(format), fmt::make_format_args(args...));
   }
   template <class... Args>
   void info(fmt::format_string<Args...> format, Args&&... args) const {
-    write(log_level::info, format, fmt::make_format_args(args...));
+    write(log_level::info, format_text(format), fmt::make_format_args(args...));
   }
   template <class... Args>
   void warn(fmt::format_string<Args...> format, Args&&... args) const {
-    write(log_level::warn, format, fmt::make_format_args(args...));
+    write(log_level::warn, format_text(format), fmt::make_format_args(args...));
   }
   template <class... Args>
   void error(fmt::format_string<Args...> format, Args&&... args) const {
-    write(log_level::error, format, fmt::make_format_args(args...));
+    write(log_level::error, format_text(format), fmt::make_format_args(args...));
   }
 
  private:

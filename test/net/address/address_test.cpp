@@ -6,6 +6,7 @@
 
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <poll.h>
 

@@ -5,6 +5,7 @@
 #include "test/support/expect_error.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 BOOST_AUTO_TEST_SUITE(rail_choice_test)
 
