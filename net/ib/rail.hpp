@@ -27,7 +27,7 @@ class rail {
 
   rail_address address() const noexcept { return {queues_->get()->qp_num, first_packet_}; }
   /// Tries again while the kernel is slow to find the next hop: at least once, and for about `patience`.
-  asio::awaitable<void> connect(rail_address peer, const options& settings, clock::duration patience);
+  boost::asio::awaitable<void> connect(rail_address peer, const options& settings, clock::duration patience);
 
   /// Plain writes, which adaptive routing may spread over a fabric's paths. The next `announce` posts them.
   void write(std::span<const std::byte> bytes, const verbs::memory_region& region, remote_buffer target);
