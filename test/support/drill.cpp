@@ -114,6 +114,8 @@ int drill::play(int rank, const std::function<void(options)>& main) try {
   rank_ = rank;
   take_a_host();
   main(id_.options_for(rank, size_, settings_));
+  // A host outlives its job. Were it to vanish, a peer whose last acknowledgement was lost could not close cleanly.
+  if (last_is_away_ && rank == size_ - 1) leave_a_child();
   std::cout.flush();
   return EXIT_SUCCESS;
 } catch (...) {
