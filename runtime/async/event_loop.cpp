@@ -2,6 +2,7 @@
 
 #include "runtime/async/io_core.hpp"
 #include "runtime/errors/raise.hpp"
+#include "runtime/os/wait_limit.hpp"
 
 #include <pthread.h>
 
@@ -86,7 +87,7 @@ bool event_loop::wait_until(time_point deadline, const std::function<bool()>& do
   waiters_.push_back(self);
   interrupt();
   const auto is_over = [&] { return self.is_done || is_ending_; };
-  for_waiters_.wait_until(lock, deadline, [&] { return is_over() || !is_running(); });
+  for_waiters_.wait_until(lock, within_wait_limit(deadline), [&] { return is_over() || !is_running(); });
   if (!is_over() && !is_running()) {
     check_waiters();
     if (!self.is_done) run(lock, deadline, [&] { return !self.is_done && clock::now() < deadline; });

@@ -3,6 +3,7 @@
 #include "runtime/async/event_loop.hpp"
 #include "runtime/async/io_core.hpp"
 #include "runtime/errors/raise.hpp"
+#include "runtime/os/wait_limit.hpp"
 
 #include <boost/asio/post.hpp>
 
@@ -46,7 +47,7 @@ bool future_state_base::wait_until(time_point deadline) {
 
 bool future_state_base::sleep_until(time_point deadline) {
   std::unique_lock held(mutex_);
-  return became_ready_.wait_until(held, deadline, [this] { return ready(); });
+  return became_ready_.wait_until(held, within_wait_limit(deadline), [this] { return ready(); });
 }
 
 // Posts a handler now and then, to see whether anyone runs the context. Returns early once it has warned.
