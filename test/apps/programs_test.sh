@@ -19,7 +19,7 @@ expect 0 verified ring_demo -n 1 -b 4
 expect 0 'across 3 ranks.*verified' rondo-run -n 3 ring_demo -b 1001K
 expect 0 'HOST:PORT' ring_demo --help
 expect 2 'requires --size' ring_demo --rank 1
-expect 2 negative ring_demo --bytes=-1
+expect 2 'negative|-1 could not be converted' ring_demo --bytes=-1
 expect 1 RONDO_ROOT ring_demo --rank 1 --size 2
 expect 1 'no rank' ring_demo --root 127.0.0.1:1
 expect 1 'RONDO_TIMEOUT.*soon' env RONDO_TIMEOUT=soon ring_demo

@@ -14,7 +14,8 @@ cd "$work"
 cmake --install "$build" --prefix prefix >/dev/null
 read -ra flags < <(PKG_CONFIG_PATH=$(dirname "$(find prefix -name rondo.pc)") pkg-config --cflags --libs rondo)
 compiler=$(sed -n 's/^CMAKE_CXX_COMPILER:[A-Z]*=//p' "$build/CMakeCache.txt")
-compile() { "$compiler" -std=c++20 -I. "$1" "${flags[@]}" -o "prefix/bin/$2"; }
+# They use fmt::join, which later versions of fmt have moved.
+compile() { "$compiler" -std=c++20 -include fmt/ranges.h -I. "$1" "${flags[@]}" -o "prefix/bin/$2"; }
 
 compile test/apps/consumer/main.cpp consumer
 [[ $(prefix/bin/rondo-run -n 2 --no-tag prefix/bin/consumer | uniq) == "the mean rank is 0.5" ]]
