@@ -43,7 +43,8 @@ inline asio::awaitable<void> converse(asio::ip::tcp::socket client, router route
 inline asio::awaitable<void> serve_http(asio::ip::tcp::acceptor door, router route) {
   for (;;) {
     const asio::any_io_executor strand = asio::make_strand(door.get_executor());
-    auto [trouble, client] = co_await door.async_accept(strand, asio::as_tuple(asio::use_awaitable));
+    auto accepted = co_await door.async_accept(strand, asio::as_tuple(asio::use_awaitable));
+    auto& [trouble, client] = accepted;
     if (!trouble) asio::co_spawn(strand, converse(std::move(client), route), asio::detached);
     // Too many clients for the descriptors is no reason to end the job.
     if (trouble) co_await asio::steady_timer(strand, std::chrono::milliseconds(100)).async_wait(asio::use_awaitable);

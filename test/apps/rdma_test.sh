@@ -41,7 +41,7 @@ NCCL_IB_DISABLE=1 RONDO_TRANSPORT='' works "$doctor"
 shows 'none: NCCL_IB_DISABLE is set'
 
 echo "without libibverbs"
-library=$(ldconfig -p | awk '/libibverbs.so.1 / {print $NF}')
+library=$(LD_DEBUG=libs "$doctor" 2>&1 | awk '/calling init: .*libibverbs.so/ {print $NF}')
 # shellcheck disable=SC2016 # The inner shell expands them.
 without_library=(unshare --mount sh -c 'mount --bind /dev/null "$0" && exec "$@"' "$library" "${demo[@]}" -n 2)
 RONDO_TRANSPORT=ib,tcp works "${without_library[@]}"

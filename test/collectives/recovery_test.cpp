@@ -348,15 +348,16 @@ BOOST_AUTO_TEST_CASE(growing_leaves_the_old_communicator_and_its_calls_alone) {
     co_await applied;
     BOOST_TEST((ranks[1].applicants() == 1 && !unanswered.ready()));
 
-    auto [first, second, third] = co_await when_all(ranks[0].async_grow(), ranks[1].async_grow(), std::move(newcomer));
+    // In a coroutine, g++ 15 may never destroy a tuple that only a structured binding holds.
+    auto grown = co_await when_all(ranks[0].async_grow(), ranks[1].async_grow(), std::move(newcomer));
+    auto& [first, second, third] = grown;
     BOOST_TEST((first.recovery() == recovery{{0, 1}, 0} && third.rank() == 2));
     BOOST_TEST((third.member_id(1) == ranks[0].member_id(1) && third.member_id(1) != third.member_id(2)));
     co_await when_all(first.async_barrier(), second.async_barrier(), third.async_barrier());
 
     first.abort();
-    auto [recovered, also, too] =
-        co_await when_all(first.async_recover(), second.async_recover(), third.async_recover());
-    BOOST_TEST(recovered.member_id(2) == third.member_id(2));
+    const auto recovered = co_await when_all(first.async_recover(), second.async_recover(), third.async_recover());
+    BOOST_TEST(std::get<0>(recovered).member_id(2) == third.member_id(2));
     co_await ranks[1].async_send(buffer_view(), 0);
     BOOST_TEST((co_await standing).source() == 1);
     co_await when_all(ranks[0].async_close(), ranks[1].async_close());
