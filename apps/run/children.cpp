@@ -55,6 +55,8 @@ void adopt_orphans() {
   checked("cannot adopt orphans", [] { return ::prctl(PR_SET_CHILD_SUBREAPER, 1); });
 }
 
+bool die_with(pid_t parent) { return ::prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && ::getppid() == parent; }
+
 void kill_descendants() {
   while (::waitpid(-1, nullptr, WNOHANG) >= 0) {
     std::vector<pid_t> killed = list_children();

@@ -26,6 +26,9 @@ class child_watch {
 /// From now on, descendants whose parents die become this process's children, even those that left its session.
 void adopt_orphans();
 
+/// Has this child killed when `parent` ends. Returns false if that is too late.
+bool die_with(pid_t parent);
+
 /// Kills and reaps this process's children, and then theirs as it adopts them. Signals must be blocked.
 void kill_descendants();
 

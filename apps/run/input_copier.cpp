@@ -1,8 +1,7 @@
 #include "apps/run/input_copier.hpp"
 
-#include <sys/prctl.h>
+#include "apps/run/children.hpp"
 
-#include <csignal>
 #include <thread>
 
 namespace rondo_run {
@@ -26,7 +25,7 @@ unique_fd start_input_copier() {
   pipe_ends pipe = open_pipe();
   const pid_t parent = ::getpid();
   if (checked("cannot start a process", ::fork) == 0) {
-    if (::prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && ::getppid() == parent) copy_input(pipe.write.get());
+    if (die_with(parent)) copy_input(pipe.write.get());
     ::_exit(0);
   }
   return std::move(pipe.read);

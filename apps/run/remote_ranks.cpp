@@ -28,9 +28,7 @@ remote_ranks::~remote_ranks() {
   for (const deadline limit(2s); std::ranges::any_of(hosts_, is_awaited) && !limit.has_passed();) {
     pollfd event = children_.watched();
     ::poll(&event, 1, limit.milliseconds_left());
-    for (const auto [pid, wait_status] : children_.reap()) {
-      for (remote_host& host : hosts_) host.process = host.process == pid ? 0 : host.process;
-    }
+    reap_hosts();
   }
   for (const remote_host& host : hosts_) {
     if (host.process != 0) ::kill(-host.process, SIGKILL);
@@ -79,7 +77,15 @@ std::vector<failure> remote_ranks::update(std::span<const pollfd> events) {
     if (events[first_host_event + 2 * i].revents != 0) read_from(hosts_[i], failures);
     hosts_[i].to_agent.flush();
   }
-  // All are marked first, since handling one may throw, and a reaped process's id must never be signalled.
+  for (const auto& [host, wait_status] : reap_hosts()) handle_exit(*host, wait_status, failures);
+  if (events[input_event].revents != 0) forward_input();
+  if (heartbeat_.has_passed()) beat();
+  if (!has_started_) start_if_all_are_ready();
+  return failures;
+}
+
+// All are marked before any is handled, since that may throw, and a reaped process's id must never be signalled.
+std::vector<std::pair<remote_host*, int>> remote_ranks::reap_hosts() {
   std::vector<std::pair<remote_host*, int>> exits;
   for (const auto [pid, wait_status] : children_.reap()) {
     const auto host = std::ranges::find(hosts_, pid, &remote_host::process);
@@ -87,11 +93,7 @@ std::vector<failure> remote_ranks::update(std::span<const pollfd> events) {
     host->process = 0;
     exits.emplace_back(&*host, wait_status);
   }
-  for (const auto& [host, wait_status] : exits) handle_exit(*host, wait_status, failures);
-  if (events[input_event].revents != 0) forward_input();
-  if (heartbeat_.has_passed()) beat();
-  if (!has_started_) start_if_all_are_ready();
-  return failures;
+  return exits;
 }
 
 int remote_ranks::running() const {

@@ -25,6 +25,8 @@ class remote_ranks final : public rank_set {
   bool is_done() const override;
 
  private:
+  /// The hosts whose process has ended, each with its status from `wait`.
+  std::vector<std::pair<remote_host*, int>> reap_hosts();
   void read_from(remote_host& host, std::vector<failure>& failures);
   void handle(remote_host& host, const message& received, std::vector<failure>& failures);
   void handle_exit(remote_host& host, int wait_status, std::vector<failure>& failures);

@@ -1,9 +1,8 @@
 #include "apps/run/spawn.hpp"
 
+#include "apps/run/children.hpp"
 #include "apps/run/job.hpp"
 #include "apps/run/posix.hpp"
-
-#include <sys/prctl.h>
 
 namespace rondo_run {
 namespace {
@@ -11,7 +10,7 @@ namespace {
 // Returns only if it fails, with the reason as an `errno`.
 int execute(std::vector<std::string>& command, const inherited_state& inherited, const std::function<void()>& prepare,
             pid_t parent) try {
-  if (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != parent) return ESRCH;
+  if (!die_with(parent)) return ESRCH;
   prepare();
   ::setrlimit(RLIMIT_NOFILE, &inherited.descriptor_limit);
   ::pthread_sigmask(SIG_SETMASK, &inherited.signal_mask, nullptr);

@@ -17,13 +17,17 @@ using namespace std::chrono_literals;
 constexpr std::uint64_t open_group = 100;
 constexpr std::uint64_t other_group = 101;
 
+auto counting(int& answered) {
+  return [&answered](rondo::socket) -> asio::awaitable<void> {
+    ++answered;
+    co_return;
+  };
+}
+
 std::shared_ptr<switchboard> listening(const asio::any_io_executor& strand, const options& settings, int& answered) {
   auto board = std::make_shared<switchboard>(strand, strand, settings);
   board->listen(address::loopback(address_family::ipv4), {});
-  board->connect(open_group, [&answered](rondo::socket) -> asio::awaitable<void> {
-    ++answered;
-    co_return;
-  });
+  board->connect(open_group, counting(answered));
   return board;
 }
 
@@ -43,10 +47,7 @@ BOOST_AUTO_TEST_CASE(an_early_caller_is_kept_until_it_gives_up_and_not_for_this_
     co_await pause_for(1100ms);
     ::shutdown(quitter.native_handle(), SHUT_WR);
     co_await until_hung_up(quitter);
-    board->connect(other_group, [&answered](rondo::socket) -> asio::awaitable<void> {
-      ++answered;
-      co_return;
-    });
+    board->connect(other_group, counting(answered));
     co_await until_hung_up(patient);
     BOOST_TEST(answered == 1);
     board->disconnect(other_group);
@@ -70,10 +71,7 @@ BOOST_AUTO_TEST_CASE(only_the_latest_groups_that_ended_are_remembered) {
     // Its group is forgotten, so it waits like any early caller.
     const rondo::socket early = co_await board->dial(board->self(), other_group, socket_type::proxy);
     co_await pause_for(20ms);
-    board->connect(other_group, [&answered](rondo::socket) -> asio::awaitable<void> {
-      ++answered;
-      co_return;
-    });
+    board->connect(other_group, counting(answered));
     co_await until_hung_up(early);
     BOOST_TEST(answered == 1);
     board->disconnect(other_group);
