@@ -44,7 +44,7 @@ listed_host parse_host(std::string word) {
   listed_host host;
   const std::size_t colon = word.rfind(':');
   if (colon != std::string::npos && (word.find(':') == colon || word[colon - 1] == ']')) {
-    host.slots = parse_number("a host's count", word.substr(colon + 1), most_ranks);
+    host.slots = parse_number("a host's count", word.substr(colon + 1), max_ranks);
     word.resize(colon);
   }
   if (word.find(':') != std::string::npos) std::erase_if(word, boost::is_any_of("[]"));
@@ -56,7 +56,7 @@ listed_host parse_host(std::string word) {
 void apply_option(listed_host& host, const std::string& key, const std::string& value) {
   static const std::set<std::string> without_effect{"binding", "ifhn", "max-slots", "max_slots"};
   if (key == "slots" || key == "count" || key == "cpu") {
-    const int slots = parse_number(key, value, most_ranks);
+    const int slots = parse_number(key, value, max_ranks);
     if (host.slots.value_or(slots) != slots) reject("{} has two counts, {} and {}", host.name, *host.slots, slots);
     host.slots = slots;
   } else if (key == "port") {
@@ -155,7 +155,7 @@ std::vector<assignment> assign_ranks(const std::vector<listed_host>& hosts, int 
   const long slots =
       std::transform_reduce(assigned.begin(), assigned.end(), 0L, std::plus(), std::mem_fn(&assignment::ranks));
   if (slots == 0) reject("no host has a slot");
-  if (size == 0 && slots > most_ranks) reject("the hosts have {} slots, and a job at most {} ranks", slots, most_ranks);
+  if (size == 0 && slots > max_ranks) reject("the hosts have {} slots, and a job at most {} ranks", slots, max_ranks);
   if (size == 0) size = static_cast<int>(slots);
   if (size > slots) {
     if (assigned.size() < hosts.size() || std::ranges::any_of(hosts, [](const auto& host) { return !!host.slots; })) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "runtime/settings/validate.hpp"
+
 #include <optional>
 #include <string>
 #include <string_view>
@@ -7,7 +9,7 @@
 
 namespace rondo_run {
 
-inline constexpr int most_ranks = 4096;
+using rondo::detail::max_ranks;
 
 /// A host as the user lists it.
 struct listed_host {

@@ -59,7 +59,7 @@ int main(int argc, char** argv) try {
   app.footer("PROGRAM [ARGUMENTS...] follow the options. The exit status is that of the first rank to fail.");
   app.set_version_flag("--version", "rondo-run " RONDO_VERSION_STRING);
   app.add_option("-n,--ranks,--np", request.size, "The number of ranks; with hosts, the default fills their slots")
-      ->check(CLI::Range(1, rondo_run::most_ranks));
+      ->check(CLI::Range(1, rondo_run::max_ranks));
   CLI::Option* const listed = app.add_option("--hosts,--host", host_list, "Hosts, each with its slots: a,b:4");
   CLI::Option* const filed = app.add_option("--hostfile", hostfile, "An Open MPI or MPICH hostfile")->excludes(listed);
   app.add_option("--ssh", request.ssh, "The command that reaches a host")->capture_default_str();

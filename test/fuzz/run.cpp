@@ -14,7 +14,7 @@ void hostfiles(std::string_view input) try {
     require(!host.name.starts_with('-'), "ssh would take a name for an option");
     ranks += host.ranks;
   }
-  require(size == 0 ? ranks <= rondo_run::most_ranks : ranks == size, "the job has the wrong size");
+  require(size == 0 ? ranks <= rondo_run::max_ranks : ranks == size, "the job has the wrong size");
 } catch (const std::runtime_error& refusal) {
   throw error(errc::invalid_argument, refusal.what());
 }
