@@ -83,6 +83,8 @@ struct operation : boost::intrusive::list_base_hook<boost::intrusive::link_mode<
 
   /// Null after a success.
   std::shared_ptr<const failure> outcome;
+  /// It was turned down before it could run.
+  bool was_refused = false;
 
   // The rest belongs to whoever runs it.
   std::uint64_t number = 0;

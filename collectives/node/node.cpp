@@ -194,6 +194,7 @@ void node::start(operation& op) {
 void node::refuse(operation& op, failure why) {
   if (op.key) keyed_.note_refusal(*op.key, op.started);
   op.outcome = std::make_shared<const failure>(std::move(why));
+  op.was_refused = true;
   finished_.push_back(op);
 }
 

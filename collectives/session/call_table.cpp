@@ -13,6 +13,7 @@ void call_table::release(call& unused) {
   unused.indexed.unlink();
   unused.group.reset();
   unused.outcome.reset();
+  unused.was_refused = false;
   unused.work.reset();
   unused.awaited = {};
   unused.reduction = sum;

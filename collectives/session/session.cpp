@@ -12,13 +12,6 @@ namespace {
 
 constexpr auto default_linger = std::chrono::seconds(2);
 
-// A call that never ran. Any other that fails alone has met its deadline, a cancellation or a peer's objection.
-bool was_refused(const operation& op, const failure* fault) {
-  if (!op.outcome || op.outcome.get() == fault) return false;
-  const error_code code = op.outcome->code;
-  return code != errc::timed_out && code != errc::cancelled && code != errc::mismatch && code != errc::rank_left;
-}
-
 }  // namespace
 
 /// What must wait until the mutex is released.
@@ -119,7 +112,7 @@ void session::settle(deferred_actions& after) {
     after.links = mesh_;
   }
   while (operation* const op = node_.take_finished()) {
-    if (timeline_ && !was_refused(*op, node_.fault().get())) timeline_->record(*op);
+    if (timeline_ && !op->was_refused) timeline_->record(*op);
     calls_.finish(static_cast<call_table::call&>(*op), after.ended);
   }
   if (loop() && is_busy_ != node_.is_busy()) loop()->count_busy(is_busy_ = node_.is_busy());

@@ -88,6 +88,20 @@ BOOST_FIXTURE_TEST_CASE(keyed_collectives_and_cancelled_receives_are_slices_that
   BOOST_TEST(events("run.0.json", "recv", "args.failed") == "true|");
 }
 
+BOOST_FIXTURE_TEST_CASE(a_call_that_ran_is_traced_whatever_its_error, traced) {
+  settings.message_limit = 8;
+  on_one_context(2, settings, [](communicator& comm) -> asio::awaitable<void> {
+    std::vector<int> data(100'000);
+    co_await failure_of(comm.async_broadcast(data, 99));
+    if (comm.rank() == 0) co_await failure_of(comm.async_send(data, 1));
+    if (comm.rank() == 1) co_await failure_of(comm.async_recv_message().then([](const message&) {}));
+    co_await comm.async_barrier();
+  });
+  BOOST_TEST(events("run.0.json", "broadcast", "ph") == "");
+  BOOST_TEST(events("run.0.json", "send", "args.failed") == "true|");
+  BOOST_TEST(events("run.1.json", "recv", "args.failed") == "true|");
+}
+
 BOOST_FIXTURE_TEST_CASE(a_death_leaves_whole_traces_that_tell_of_it, traced) {
   drill job(2, settings);
   job.run([&](communicator& comm) -> asio::awaitable<void> {
