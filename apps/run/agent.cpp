@@ -64,9 +64,10 @@ void serve(local_ranks& ranks, launcher_link& launcher, const front_link& link, 
       has_asked = false;
     }
     for (const auto [rank, status] : ranks.reap()) send({"ended", {std::to_string(rank), std::to_string(status)}});
-    if (unsigned char signal = 0; events.back().revents != 0) {
-      if (::read(link.signals, &signal, 1) != 1) return;
-      ranks.signal(signal);
+    if (events.back().revents != 0) {
+      const std::optional<int> signal = link.take_signal();
+      if (!signal) return;
+      ranks.signal(*signal);
     }
   }
 }

@@ -43,6 +43,12 @@ void fill_standard_streams() {
 
 }  // namespace
 
+std::optional<int> front_link::take_signal() const {
+  unsigned char signal = 0;
+  if (::read(signals, &signal, 1) != 1) return std::nullopt;
+  return signal;
+}
+
 void front_link::report(std::string_view line) const {
   const std::string text = std::string(line) + '\n';
   // If this fails, nobody is left to tell.

@@ -3,6 +3,8 @@
 #include "apps/run/relay.hpp"
 #include "apps/run/spawn.hpp"
 
+#include <optional>
+
 namespace rondo_run {
 
 /// The supervisor's pipes to the front process.
@@ -11,6 +13,8 @@ struct front_link {
   int signals;
   int reports;
 
+  /// Call it once `signals` is readable. Nothing if the front process has gone.
+  std::optional<int> take_signal() const;
   /// Has a line written to standard error.
   void report(std::string_view line) const;
 };

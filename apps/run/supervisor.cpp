@@ -19,9 +19,10 @@ class supervisor {
       events.push_back({link_.signals, POLLIN, 0});
       wait_for(events, std::min(escalation_, ranks_.next_update()).milliseconds_left());
       for (const failure& each : ranks_.update(events)) note(each);
-      if (unsigned char signal = 0; events.back().revents != 0) {
-        if (::read(link_.signals, &signal, 1) != 1) break;
-        pass_on(signal);
+      if (events.back().revents != 0) {
+        const std::optional<int> signal = link_.take_signal();
+        if (!signal) break;
+        pass_on(*signal);
       }
       if (!escalation_.has_passed()) continue;
       if (last_signal_ == SIGKILL && ranks_.running() > 0) {

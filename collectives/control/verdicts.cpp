@@ -99,20 +99,23 @@ failure verdicts::held_up(const operation& op, clock::duration waited, const cen
   return held_up(op, waited, found, awaited_peer);
 }
 
-failure verdicts::overdue(const operation& op, time_point now, const absentees& found, int awaited_peer) const {
-  failure diagnosis = held_up(op, now - op.started - op.time_stopped, found, awaited_peer);
+failure verdicts::past_deadline(failure diagnosis) {
   diagnosis.message.insert(0, "the deadline passed: ");
   return diagnosis;
+}
+
+failure verdicts::overdue(const operation& op, time_point now, const absentees& found, int awaited_peer) const {
+  return past_deadline(held_up(op, now - op.started - op.time_stopped, found, awaited_peer));
 }
 
 failure verdicts::message_overdue(const operation& op, time_point now) const {
   const bool has_peer = op.peer() != any_source;
   const char* const state = op.type == operation_type::send ? "it has not all gone to" : "it has not all come from";
   const std::string reason = has_peer ? fmt::format("{} {}", state, name(op.peer())) : "no such message has come";
-  return blame(errc::timed_out,
-               fmt::format("the deadline passed: {} has waited {} on {}: {}", describe(op),
-                           format_duration(now - op.started - op.time_stopped), name(rank_), reason),
-               has_peer ? std::vector{op.peer()} : std::vector<int>());
+  return past_deadline(blame(errc::timed_out,
+                             fmt::format("{} has waited {} on {}: {}", describe(op),
+                                         format_duration(now - op.started - op.time_stopped), name(rank_), reason),
+                             has_peer ? std::vector{op.peer()} : std::vector<int>()));
 }
 
 failure verdicts::closed_on(const operation& op, int peer) const {

@@ -35,6 +35,8 @@ class verdicts {
     /// Awaited, but not asked in time to tell why.
     std::vector<int> not_asked;
   };
+  /// Says that what `held_up` found has made a call miss its deadline.
+  static failure past_deadline(failure diagnosis);
   /// The deadline of `op` has passed. If nobody seems to hold it up, it is `awaited_peer`.
   failure overdue(const operation& op, time_point now, const absentees& found, int awaited_peer) const;
   /// The same for a send or a receive that fails alone, about which no rank is asked.

@@ -170,11 +170,7 @@ time_point watchdog::review_deadline(operation& op, time_point now, std::uint32_
     return verdicts_.held_up(is_collective ? collectives_.operations().front() : op, now - op.started - op.time_stopped,
                              control_.roll(), op.watch.census, is_collective ? collectives_.awaited_peer() : op.peer());
   };
-  if (op.watch.warned) {
-    failure diagnosis = diagnose();
-    diagnosis.message.insert(0, "the deadline passed: ");
-    throw control_plane::reported_failure{std::move(diagnosis)};
-  }
+  if (op.watch.warned) throw control_plane::reported_failure{verdicts::past_deadline(diagnose())};
   if (now >= quiet_until_) {
     log_.warn("{}", diagnose().message);
     quiet_until_ = now + ((due - op.started - op.time_stopped) / 2);

@@ -36,7 +36,7 @@ void engine::begin_runs() {
   window& running = shared_.window;
   while (next_ != nullptr && shared_.budget > 0 && may_begin(*next_)) {
     if (spare_runs_.empty()) spare_runs_.push_back(std::make_unique<run>(shared_));
-    if (!spare_runs_.back()->begin(*next_, std::exchange(head_start_, {}), shared_.ordered)) return;
+    if (!spare_runs_.back()->begin(*next_, std::exchange(straight_progress_, {}), shared_.ordered)) return;
     runs_[running.end % window_size] = std::move(spare_runs_.back());
     spare_runs_.pop_back();
     dependencies_.note_begun(*next_);

@@ -18,8 +18,8 @@ class engine {
   bool is_idle() const noexcept { return queue_.empty() && shared_.watched.empty(); }
   /// True if the collective has finished. If not, it must be the next to be submitted, and goes on where it stopped.
   bool try_straight(const straight_run& prepared, const straight_run::arguments& given) noexcept try {
-    if (!prepared.attempt(given, shared_.links, shared_.counts, head_start_)) return false;
-    head_start_ = {};
+    if (!prepared.attempt(given, shared_.links, shared_.counts, straight_progress_)) return false;
+    straight_progress_ = {};
     return true;
   } catch (...) {
     straight_fault_ = std::current_exception();
@@ -73,7 +73,7 @@ class engine {
   std::size_t queues_in_use_ = 0;
   bool wants_device_chunks_ = false;
 
-  head_start head_start_;
+  straight_progress straight_progress_;
   /// What the last straight run threw. The next poll throws it again, once there is an operation to fail.
   std::exception_ptr straight_fault_;
   std::byte token_{};

@@ -15,7 +15,7 @@ std::size_t run::scratch_needed(const operation& op) noexcept {
   return packed_size(op) + (op.work->plan.scratch * op.work->plan.scratch_rounds * op.call.element_size);
 }
 
-bool run::begin(operation& op, head_start reached, run_links& links) {
+bool run::begin(operation& op, straight_progress reached, run_links& links) {
   if (!op.awaited.is_ready()) return false;
   links_ = &links;
   op_ = &op;
@@ -79,7 +79,7 @@ std::optional<std::byte*> run::device_scratch(operation& op, std::size_t bytes) 
   return scratch;
 }
 
-void run::catch_up(head_start reached) {
+void run::catch_up(straight_progress reached) {
   for (std::uint32_t number = 0; number < reached.steps; ++number) {
     cursor_.begin(number);
     cursor_.complete(number);

@@ -29,7 +29,7 @@ class run {
   static std::size_t scratch_needed(const operation& op) noexcept;
 
   /// False if the device is not ready for `op` yet.
-  bool begin(operation& op, head_start reached, run_links& links);
+  bool begin(operation& op, straight_progress reached, run_links& links);
   /// Takes a step in each queue that can. False if none could.
   bool advance();
   bool is_finished() const noexcept { return stage_ == stage::finished; }
@@ -48,7 +48,7 @@ class run {
   enum class stage : std::uint8_t { preparing, running, unpacking, finished };
 
   std::optional<std::byte*> device_scratch(operation& op, std::size_t bytes);
-  void catch_up(head_start reached);
+  void catch_up(straight_progress reached);
   void move_parts(bool packs);
   bool step_queues();
   bool step_queue(std::size_t queue);

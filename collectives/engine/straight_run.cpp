@@ -124,7 +124,8 @@ class straight_run::attempt_state {
   statistics& counts_;
 };
 
-bool straight_run::attempt(const arguments& given, routes& links, statistics& counts, head_start& reached) const {
+bool straight_run::attempt(const arguments& given, routes& links, statistics& counts,
+                           straight_progress& reached) const {
   attempt_state state(given, links, counts);
   try {
     const source* first = sources_.data();

@@ -11,7 +11,7 @@
 namespace rondo::detail {
 
 /// How far a straight run came. A `run` goes on from there.
-struct head_start {
+struct straight_progress {
   /// This many of the plan's steps are complete.
   std::uint32_t steps = 0;
   /// The next is a send that its link has accepted.
@@ -44,7 +44,7 @@ class straight_run {
 
   /// True if it has finished. Otherwise `reached` says where it stopped: at a step that would wait longer, or at a
   /// message that is not the one expected. Throws `link_fault`.
-  bool attempt(const arguments& given, routes& links, statistics& counts, head_start& reached) const;
+  bool attempt(const arguments& given, routes& links, statistics& counts, straight_progress& reached) const;
 
  private:
   static constexpr std::size_t most_steps = 16;

@@ -26,7 +26,7 @@ bool is_well_formed(const stance& told, int size) {
 
 agreement::agreement(setup given, time_point now)
     : size_(given.size),
-      term_(term_for(size_)),
+      answer_time_(answer_time_for(size_)),
       quorum_(given.quorum),
       fresh_group_(given.fresh_group),
       own_(votes_[given.rank]),
@@ -129,7 +129,7 @@ void agreement::note_own_vote() {
 
 // An alarm that comes much too late shows that this process was stopped, perhaps with the whole job.
 void agreement::discount_stop(time_point now) {
-  if (!longest_silence_ || alarm_ == never || now - alarm_ < term_) return;
+  if (!longest_silence_ || alarm_ == never || now - alarm_ < answer_time_) return;
   const clock::duration stopped = now - alarm_;
   own_.overslept |= now >= deadline_;
   note_own_vote();
@@ -140,7 +140,7 @@ void agreement::discount_stop(time_point now) {
 
 void agreement::review_write_offs(time_point now) {
   if (!longest_silence_) return;
-  is_due_or_set_alarm(now + term_, now);  // So that a stop cannot fall between two alarms.
+  is_due_or_set_alarm(now + answer_time_, now);  // So that a stop cannot fall between two alarms.
   for (const int rank : blamed_) {
     if (votes_.contains(rank) || dead_.contains(rank)) continue;
     if (is_due_or_set_alarm(began_ + *longest_silence_, now) && written_off_.write_off_for_good(rank)) ++version_;
@@ -164,7 +164,7 @@ void agreement::advance(time_point now) {
 }
 
 void agreement::choose_contacts(time_point now) {
-  const auto round = static_cast<int>((now - began_) / term_);
+  const auto round = static_cast<int>((now - began_) / answer_time_);
   contacts_ =
       contacts_of(own_.rank, size_, round, [&](int rank) { return dead_.contains(rank) || is_written_off(rank); });
   // A control neighbour knows a route that has worked, on which a refusal is proof.
@@ -172,25 +172,25 @@ void agreement::choose_contacts(time_point now) {
     if (std::has_single_bit(static_cast<unsigned>((own_.rank + size_ - rank) % size_))) contacts_.insert(rank);
   }
   std::erase_if(contacts_, [&](int rank) { return dead_.contains(rank); });
-  if (std::ssize(contacts_) + 1 < living()) is_due_or_set_alarm(began_ + ((round + 1) * term_), now);
+  if (std::ssize(contacts_) + 1 < living()) is_due_or_set_alarm(began_ + ((round + 1) * answer_time_), now);
 }
 
 // A leader gets three terms: one to learn who is present, and one for each phase of Paxos. Then it is replaced.
 void agreement::follow(time_point now) {
-  if (!is_due_or_set_alarm(later_by(std::max(deadline_, leader_since_), 3 * term_), now)) return;
+  if (!is_due_or_set_alarm(later_by(std::max(deadline_, leader_since_), 3 * answer_time_), now)) return;
   deposed_.insert(leader_);
   advance(now);
 }
 
 void agreement::lead(time_point now) {
-  if (!is_roll_complete(now) && !is_due_or_set_alarm(std::max(deadline_, began_ + term_), now)) return;
+  if (!is_roll_complete(now) && !is_due_or_set_alarm(std::max(deadline_, began_ + answer_time_), now)) return;
   gave_up_ = !is_quorum(present());
   if (gave_up_) return;
   if (own_.promised.round == 0 || own_.promised.leader != own_.rank) {
     // Two leaders that outbid each other at once would never finish.
     const bool has_rival =
         own_.promised.round != 0 && !dead_.contains(own_.promised.leader) && !is_written_off(own_.promised.leader);
-    if (has_rival && !is_due_or_set_alarm(phase_began_ + term_, now)) return;
+    if (has_rival && !is_due_or_set_alarm(phase_began_ + answer_time_, now)) return;
     promise({own_.promised.round + 1, own_.rank}, now);
   }
   if (own_.accepted != own_.promised) {
@@ -203,11 +203,12 @@ void agreement::lead(time_point now) {
   ++version_;
 }
 
-// Whether nobody else is worth waiting for. After a write-off, others get a term in which to vouch for the rank.
+// Whether nobody else is worth waiting for. After a write-off, others get time to vouch for the rank.
 bool agreement::is_roll_complete(time_point now) {
   const auto absent = std::ranges::count_if(written_off_.ranks(),
                                             [&](int rank) { return !votes_.contains(rank) && !dead_.contains(rank); });
-  return std::ssize(votes_) + absent == living() && (absent == 0 || is_due_or_set_alarm(last_write_off_ + term_, now));
+  return std::ssize(votes_) + absent == living() &&
+         (absent == 0 || is_due_or_set_alarm(last_write_off_ + answer_time_, now));
 }
 
 // True once a quorum has answered, and nobody else is worth waiting for. If there can be no quorum, this rank gives up.
@@ -215,8 +216,9 @@ bool agreement::collect_answers(ballot vote::* answer, time_point now) {
   time_point wait_until = now;
   for (const auto& [rank, each] : votes_) {
     if (each.*answer == own_.promised) continue;
-    const time_point deadline = std::max(deadline_, phase_began_ + term_);
-    wait_until = std::max(wait_until, is_written_off(rank) ? std::min(deadline, last_write_off_ + term_) : deadline);
+    const time_point deadline = std::max(deadline_, phase_began_ + answer_time_);
+    wait_until =
+        std::max(wait_until, is_written_off(rank) ? std::min(deadline, last_write_off_ + answer_time_) : deadline);
   }
   if (!is_due_or_set_alarm(wait_until, now)) return false;
   const voters counted = agreeing(answer);
@@ -225,7 +227,7 @@ bool agreement::collect_answers(ballot vote::* answer, time_point now) {
                                  [&](const auto& each) {
                                    return each.second.*answer == own_.promised || is_written_off(each.first);
                                  }) &&
-             is_due_or_set_alarm(phase_began_ + term_, now);
+             is_due_or_set_alarm(phase_began_ + answer_time_, now);
   return false;
 }
 

@@ -24,11 +24,11 @@ namespace rondo::detail {
 class agreement {
  public:
   /// How long a rank gets for each answer once the deadline has passed. News takes longer to cross a large job.
-  static constexpr std::chrono::milliseconds term_for(int size) {
+  static constexpr std::chrono::milliseconds answer_time_for(int size) {
     return std::chrono::milliseconds(1000 + (500 * std::bit_width(static_cast<unsigned>(size / 128))));
   }
   /// It is over this long after the deadline, at the latest.
-  static constexpr std::chrono::milliseconds longest_overtime(int size) { return 10 * term_for(size); }
+  static constexpr std::chrono::milliseconds longest_overtime(int size) { return 10 * answer_time_for(size); }
 
   struct setup {
     int rank = 0;
@@ -104,7 +104,7 @@ class agreement {
   bool is_due_or_set_alarm(time_point when, time_point now);
 
   int size_;
-  std::chrono::milliseconds term_;
+  std::chrono::milliseconds answer_time_;
   rondo::quorum quorum_;
   std::uint64_t fresh_group_;
 

@@ -219,7 +219,7 @@ class council : public std::enable_shared_from_this<council> {
 
 clock::duration longest_silence_in_council(const options& settings, const roster& job) {
   const outage_limits limits(settings.unreachable_timeout, job.network);
-  return limits.give_up - std::min<clock::duration>(agreement::term_for(job.size()), limits.stuck);
+  return limits.give_up - std::min<clock::duration>(agreement::answer_time_for(job.size()), limits.stuck);
 }
 
 asio::awaitable<succession> hold_council(std::shared_ptr<switchboard> board, std::shared_ptr<const roster> job,

@@ -145,10 +145,7 @@ void communicator::start_split(detail::operation_owner& core, const owner_pointe
                                const call_options& chosen, detail::completion<communicator> done) {
   const std::shared_ptr<session> self = as_session(*parent).shared_from_this();
   const std::shared_ptr<detail::rank_resources> resources = self->resources();
-  if (!resources) {
-    const rondo::failure refusal{errc::closed, "the communicator is closed, or has been recovered from"};
-    return done.fail(refusal, session::failed_communicator(refusal));
-  }
+  if (!resources) return session::refuse(std::move(done), session::without_resources());
   const detail::switchboard& board = *resources->board;
 
   // The exchange starts here, so that it takes the split's place in the order of collectives.

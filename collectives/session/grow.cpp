@@ -91,10 +91,7 @@ void communicator::start_grow(detail::operation_owner& core, const owner_pointer
   using namespace detail;
   const std::shared_ptr<session> self = static_cast<session&>(*parent).shared_from_this();
   const std::shared_ptr<rank_resources> resources = self->resources();
-  if (!resources) {
-    const rondo::failure refusal{errc::closed, "the communicator is closed, or has been recovered from"};
-    return done.fail(refusal, session::failed_communicator(refusal));
-  }
+  if (!resources) return session::refuse(std::move(done), session::without_resources());
 
   // The exchange starts here, so that it takes the call's place in the order of collectives.
   auto first = std::make_unique<first_exchange>();

@@ -107,14 +107,11 @@ void communicator::start_regroup(detail::operation_owner& core, const owner_poin
   using namespace detail;
   const std::shared_ptr<session> ending = static_cast<session&>(*old).shared_from_this();
   if (chosen.key || chosen.fail_alone) {
-    const rondo::failure refusal{errc::invalid_argument, "a recovery or an admission cannot have a key or fail_alone"};
-    return done.fail(refusal, session::failed_communicator(refusal));
+    return session::refuse(std::move(done),
+                           {errc::invalid_argument, "a recovery or an admission cannot have a key or fail_alone"});
   }
   const std::shared_ptr<rank_resources> resources = ending->take_resources();
-  if (!resources) {
-    const rondo::failure refusal{errc::closed, "the communicator is closed, or has had its one recovery or admission"};
-    return done.fail(refusal, session::failed_communicator(refusal));
-  }
+  if (!resources) return session::refuse(std::move(done), session::without_resources());
 
   std::optional<future<void>> barrier;
   if (why == occasion::recovery) {

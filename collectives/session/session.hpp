@@ -29,6 +29,11 @@ class session final : public io_core,
   static session& of(const communicator& handle) { return static_cast<session&>(*handle.owner()); }
   /// What a join, a split or a recovery yields if it fails.
   static communicator failed_communicator(const failure& why);
+  static void refuse(completion<communicator> done, const failure& why) { done.fail(why, failed_communicator(why)); }
+  /// Why no new communicator can be formed from one that has no `resources()`.
+  static failure without_resources() {
+    return {errc::closed, "the communicator is closed, or has had its one recovery or admission"};
+  }
 
   // These never wait for the engine.
   int rank() const noexcept { return rank_; }

@@ -32,7 +32,7 @@ future<communicator> async_form_subgroup(const communicator& parent, const std::
                                          std::string_view name, time_point deadline) {
   session& core = session::of(parent);
   const std::shared_ptr<rank_resources> resources = core.resources();
-  if (!resources) raise(errc::closed, "the communicator is closed, or has been recovered from");
+  if (!resources) throw error(session::without_resources());
   const roster& whole = *core.job();
   const std::set<int> distinct(ranks.begin(), ranks.end());
   if (!distinct.contains(core.rank()) || distinct.size() != ranks.size() || *distinct.begin() < 0 ||

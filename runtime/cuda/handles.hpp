@@ -14,8 +14,6 @@ struct cuda_deleter {
 };
 
 // Releasing one may block, so they end their lives on a cleanup thread.
-using device_memory = std::unique_ptr<std::byte, cuda_deleter<cudaFree>>;
-using pinned_memory = std::unique_ptr<std::byte, cuda_deleter<cudaFreeHost>>;
 using imported_memory = std::unique_ptr<std::byte, cuda_deleter<cudaIpcCloseMemHandle>>;
 using owned_stream = std::unique_ptr<CUstream_st, cuda_deleter<cudaStreamDestroy>>;
 

@@ -45,6 +45,21 @@ std::optional<Integer> whole_number_in(std::string_view text) {
   return value;
 }
 
+struct quantity {
+  double number;
+  /// Its position among the units.
+  std::size_t unit;
+};
+
+std::optional<quantity> quantity_in(std::string_view text, std::span<const std::string_view> units) {
+  text = without_blanks(text);
+  double number = 0;
+  const auto [end, problem] = std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed);
+  const auto unit = position_of_word({end, text.end()}, units);
+  if (problem != std::errc() || !std::isfinite(number) || !unit) return std::nullopt;
+  return quantity{number, *unit};
+}
+
 using fractional_milliseconds = std::chrono::duration<double, std::milli>;
 
 std::vector<std::string_view> split_at_commas(std::string_view text) {
@@ -62,30 +77,23 @@ fractional_milliseconds parse_duration(const variable& setting, std::string_view
       std::to_array<std::string_view>({"us", "\u00b5s", "\u03bcs", "ms", "s", "m", "min", "h", "d"});
   static constexpr std::array unit_milliseconds{1e-3, 1e-3, 1e-3, 1.0, 1e3, 60e3, 60e3, 3600e3, 86400e3};
 
-  text = without_blanks(text);
-  double number = 0;
-  const auto [end, problem] = std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed);
-  const bool has_number = problem == std::errc() && std::isfinite(number);
   // Other libraries disagree on what a bare number means, and a wrong guess is off by a factor of 1000.
-  if (has_number && number > 0 && end == text.end()) {
-    reject_setting(setting,
-                   fmt::format("it needs a unit, as in {0}{1} or {0}{2}", text, likely_units[0], likely_units[1]));
+  if (const auto bare = quantity_in(text, std::array{std::string_view()}); bare && bare->number > 0) {
+    reject_setting(setting, fmt::format("it needs a unit, as in {0}{1} or {0}{2}", without_blanks(text),
+                                        likely_units[0], likely_units[1]));
   }
-  const auto unit = position_of_word({end, text.end()}, units);
-  if (!has_number || !unit) reject_setting(setting, fmt::format("expected {}", expected));
-  return fractional_milliseconds(number * unit_milliseconds.at(*unit));
+  const std::optional<quantity> time = quantity_in(text, units);
+  if (!time) reject_setting(setting, fmt::format("expected {}", expected));
+  return fractional_milliseconds(time->number * unit_milliseconds.at(time->unit));
 }
 
 // `Gb` and `GB` differ by a factor of 8 and are often confused, so only spellings that say "bit" are taken.
 std::optional<double> bits_per_second_in(std::string_view text) {
   static constexpr auto units =
       std::to_array<std::string_view>({"mbit/s", "mbit", "mbps", "gbit/s", "gbit", "gbps", "tbit/s", "tbit", "tbps"});
-  text = without_blanks(text);
-  double number = 0;
-  const auto [end, problem] = std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed);
-  const auto unit = position_of_word({end, text.end()}, units);
-  if (problem != std::errc() || !std::isfinite(number) || !unit) return std::nullopt;
-  return number * std::array{1e6, 1e9, 1e12}.at(*unit / 3);
+  const std::optional<quantity> rate = quantity_in(text, units);
+  if (!rate) return std::nullopt;
+  return rate->number * std::array{1e6, 1e9, 1e12}.at(rate->unit / 3);
 }
 
 network_path parse_path(const variable& setting, std::string_view round_trip, std::string_view rate) {
@@ -150,16 +158,13 @@ std::optional<std::chrono::microseconds> parse_spin(const variable& setting) {
 std::size_t parse_bytes(const variable& setting, std::size_t greatest) {
   static constexpr auto units = std::to_array<std::string_view>(
       {"", "b", "bytes", "k", "kb", "kib", "m", "mb", "mib", "g", "gb", "gib", "t", "tb", "tib"});
-  const std::string_view text = without_blanks(setting.value);
-  double number = 0;
-  const auto [end, problem] = std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed);
-  const auto unit = position_of_word({end, text.end()}, units);
-  if (problem != std::errc() || !std::isfinite(number) || !unit)
-    reject_setting(setting, "expected a size such as 8192, 64KiB or 1.5MiB");
-  const double bytes = std::ldexp(number, 10 * static_cast<int>(*unit / 3));
+  const std::optional<quantity> size = quantity_in(setting.value, units);
+  if (!size) reject_setting(setting, "expected a size such as 8192, 64KiB or 1.5MiB");
+  const double bytes = std::ldexp(size->number, 10 * static_cast<int>(size->unit / 3));
   if (bytes < 0 || bytes > static_cast<double>(greatest))
     reject_setting(setting, "expected a size from 0 to " + format_bytes(greatest));
-  if (*unit < 3 && bytes != std::floor(bytes)) reject_setting(setting, "expected a whole number of bytes, or a unit");
+  if (size->unit < 3 && bytes != std::floor(bytes))
+    reject_setting(setting, "expected a whole number of bytes, or a unit");
   return static_cast<std::size_t>(bytes);
 }
 

@@ -221,7 +221,7 @@ class epoch {
   // Ballots take place as soon as all have arrived, or else at the deadline and in the terms after it.
   duration any_moment() {
     if (random_.one_in(8)) return within(3 * patience);
-    const duration overtime = random_.one_in(2) ? 0s : random_.below(5) * agreement::term_for(size_);
+    const duration overtime = random_.one_in(2) ? 0s : random_.below(5) * agreement::answer_time_for(size_);
     return (had_silence_ && random_.one_in(2) ? patience + overtime : 0s) + within(random_.one_in(2) ? 3ms : 25ms);
   }
 

@@ -3,7 +3,7 @@
 
 #include "collectives/cuda/fold.hpp"
 #include "runtime/cuda/check.hpp"
-#include "runtime/cuda/handles.hpp"
+#include "test/support/cuda/bundle/memory.hpp"
 
 #include <fmt/core.h>
 

@@ -6,7 +6,7 @@
 #include "runtime/cuda/callback.hpp"
 #include "runtime/cuda/context_scope.hpp"
 #include "runtime/cuda/driver_function.hpp"
-#include "runtime/cuda/handles.hpp"
+#include "test/support/cuda/bundle/memory.hpp"
 
 #include <fmt/core.h>
 
