@@ -49,9 +49,11 @@ DOCS = Path(__file__).resolve().parents[2] / "docs"
 class Suite:
     """Each public method is a section, and yields its tables."""
 
-    def __init__(self, apps: Path, cache: Path, rounds: int) -> None:
+    def __init__(self, apps: Path, cache: Path, rounds: int | None) -> None:
         self._job = Job(apps, cache, "shm", 2, SIZES)
-        self._rounds = rounds
+        self._rounds = rounds or 7
+        # An emulated wire makes a turn slow, and its time steady.
+        self._wire_rounds = rounds or 3
         self.panels: dict[str, dict[str, Turns]] = {}
         self.grid_panels: dict[str, dict[str, Turns]] = {}
 
@@ -104,20 +106,23 @@ class Suite:
             job = replace(self._job, link="any", ranks=ranks, hosts=hosts, sizes=[size])
             with shaped_hosts(hosts):
                 times = interleave(
-                    {"Rondo": job.rondo(), "Rondo, ring": job.rondo(algorithm="ring"), "Gloo": job.gloo()}, 1
+                    {"Rondo": job.rondo(), "Rondo, ring": job.rondo(algorithm="ring"), "Gloo": job.gloo()},
+                    self._wire_rounds,
                 )
-            wire = {size: [wire_time(size * buffers_sent)]}
+            wire = {size: [wire_time(size * buffers_sent)] * self._wire_rounds}
             ratios = {f"{name} over the wire": speed_up(wire, row) for name, row in times.items()}
             yield table(f"{ranks} ranks on {hosts} hosts", times | {"the wire": wire}, ratios)
         job = replace(self._job, link="any", hosts=2, sizes=[size])
         with shaped_hosts(2, cards=2):
-            times = interleave({"Rondo": job.rondo(RONDO_SOCKET_IFNAME="eth0,eth1")}, self._rounds)
-        wire = {size: [wire_time(size / 2)] * self._rounds}
+            times = interleave({"Rondo": job.rondo(RONDO_SOCKET_IFNAME="eth0,eth1")}, self._wire_rounds)
+        wire = {size: [wire_time(size / 2)] * self._wire_rounds}
         yield table("2 hosts, two cards", times | {"the wire": wire}, {"over the wire": speed_up(wire, times["Rondo"])})
         job = replace(self._job, link="any", ranks=8, hosts=8, sizes=SIZES[:-1])
         with shaped_hosts(8):
             yield table(
-                "8 hosts", interleave({name: job.rondo(algorithm=name) for name in ("ring", "tree", "auto")}, 1), {}
+                "8 hosts",
+                interleave({name: job.rondo(algorithm=name) for name in ("ring", "tree", "auto")}, self._wire_rounds),
+                {},
             )
 
     def far(self) -> Iterator[str]:
@@ -126,7 +131,7 @@ class Suite:
         for name, network in FAR_NETWORKS.items():
             size = 16 * MIB - 16 * MIB % (4 * len(network.sites))
             job = self._on(network, [size])
-            times = interleave({each: replace(job, collective=each).rondo() for each in collectives}, self._rounds)
+            times = interleave({each: replace(job, collective=each).rondo() for each in collectives}, self._wire_rounds)
             rows.append(
                 [name, *(ratio([t / network.bound(each, size) for t in times[each][size]]) for each in collectives)]
             )
@@ -137,7 +142,7 @@ class Suite:
         rows = [["ms, 16 MiB", "join", *(f"call {call}" for call in calls[1:])], ["---"] + ["--:"] * len(calls)]
         for name, network in list(FAR_NETWORKS.items())[:3]:
             command = [*self._on(network, []).launcher(), self._job.apps / "rondo-bench", "--warm-up", 16 * MIB]
-            times = interleave({name: partial(collect, command)}, self._rounds)[name]
+            times = interleave({name: partial(collect, command)}, self._wire_rounds)[name]
             rows.append([name, *(figure(statistics.median(times[call]) / 1000) for call in calls)])
         yield markdown(rows)
 
@@ -145,7 +150,7 @@ class Suite:
         ratios = {}
         for name, network in GRID.items():
             job = self._on(network, GRID_SIZES)
-            times = self.grid_panels[name] = interleave({"Rondo": job.rondo()} | job.peers(), self._rounds)
+            times = self.grid_panels[name] = interleave({"Rondo": job.rondo()} | job.peers(), self._wire_rounds)
             ratios[name] = speed_up(times["Rondo"], fastest([times["Gloo"], times["Open MPI"]]))
         yield table("speed-up over the faster of Gloo and Open MPI", {}, ratios)
 
@@ -160,7 +165,7 @@ class Suite:
                 for each in ALGORITHMS
                 if each != "two_level"
             }
-            times = interleave({"auto": job.rondo()} | forced, self._rounds)
+            times = interleave({"auto": job.rondo()} | forced, self._wire_rounds)
             ratios[name] = speed_up(fastest([times[each] for each in forced]), times["auto"])
         yield table("time of `auto` over the best forced", {}, ratios)
 
@@ -228,14 +233,14 @@ def main() -> None:
     sections = [name for name in vars(Suite) if not name.startswith("_")]
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"some of {', '.join(sections)} (default: all)")
-    parser.add_argument("--rounds", type=int, default=7, help="how many turns each library gets (default: 7)")
+    parser.add_argument("--rounds", type=int, help="how many turns each library gets (default: 7, and 3 between hosts)")
     parser.add_argument("--no-write", action="store_true", help="leave docs/performance.md and its plot as they are")
     parser.add_argument("--apps", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--cache", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(sections):
         parser.error(f"no such section: {', '.join(unknown)}")
-    if arguments.rounds < 1:
+    if arguments.rounds is not None and arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
 
     shell("ip link set lo up && mount -t tmpfs private /run")
