@@ -235,9 +235,12 @@ int main(int argc, char** argv) {
     if (largest->empty()) plan.largest = std::max(plan.largest, plan.smallest);
     if (smallest->empty()) plan.smallest = std::min(plan.largest, plan.smallest);
     if (plan.smallest > plan.largest) throw CLI::ValidationError("--minbytes", "it is larger than --maxbytes");
+    if (plan.is_keyed && plan.collective == "sendrecv")
+      throw CLI::ValidationError("--keyed", "only collectives have keys");
     const rondo::options settings = rondo::options::from_environment();
     if (allocate) plan.buffers = perf::placement::shared_memory;
     if (device != "cpu") {
+      if (plan.is_keyed) throw CLI::ValidationError("--keyed", "keys are for host memory, so it needs --device cpu");
       if (allocate) throw CLI::ValidationError("--allocate", "it gives host memory, so it needs --device cpu");
       perf::choose_gpu(gpu_named(device), settings.rank);
       plan.buffers = perf::placement::gpu;

@@ -39,6 +39,7 @@ fi
 expect 0 'stepfactor' rondo-perf --help
 expect 2 'allreduct' rondo-perf allreduct
 expect 2 'float8 is not one of' rondo-perf all_reduce -d float8
+expect 2 'only collectives have keys' rondo-perf sendrecv --keyed
 expect 2 'larger than' rondo-perf all_reduce -b 2K -e 1K
 expect 1 'the root is 5' rondo-run -n 2 rondo-perf broadcast -b 8 -e 8 -r 5
 expect 0 'busbw.*#wrong.*Out of bounds values : 0 OK' rondo-run -n 3 rondo-perf allreduce -b 0 -e 4K -f 16 -d all -o all -n 1 -w 0

@@ -8,6 +8,7 @@ brief=(-n 1 -w 0)
 expect 2 'tpu is not cpu, cuda or cuda:N' "$perf" all_reduce --device tpu
 expect 2 'cuda:1x is not' "$perf" all_reduce --device cuda:1x
 expect 2 'needs --device cpu' "$perf" all_reduce --device cuda --allocate
+expect 2 'needs --device cpu' "$perf" all_reduce --device cuda --keyed
 expect 1 'found no GPU: .*driver' env EMULATED_CUDA_DEVICES=0 "$perf" all_reduce --device cuda
 expect 1 'cannot use cuda:4, where the number of GPUs is 4' "$perf" all_reduce --device cuda:4
 
