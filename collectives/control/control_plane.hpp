@@ -47,7 +47,7 @@ class control_plane {
   void compare_everywhere(const claim& call);
   /// Starts a census, and returns its round.
   std::uint32_t ask_everyone();
-  const census& roll() const noexcept { return census_; }
+  const census& last_census() const noexcept { return census_; }
 
   void announce(const failure& diagnosis);
   void say_goodbye();

@@ -84,15 +84,15 @@ failure verdicts::own(error_code code, std::string_view action, std::optional<st
   return blame(code, fmt::format("{} {}", name(rank_), action.substr(0, longest_action)), {rank_}, number);
 }
 
-failure verdicts::held_up(const operation& op, clock::duration waited, const census& roll, std::uint32_t round,
+failure verdicts::held_up(const operation& op, clock::duration waited, const census& answers, std::uint32_t round,
                           int awaited_peer) const {
   const bool is_collective = op.type == operation_type::collective;
   absentees found;
   for (int rank = 0; std::cmp_less(rank, hosts_.size()); ++rank) {
     if (!is_collective && rank != op.peer()) continue;
-    if (roll.answer_of(rank).round < round) {
+    if (answers.answer_of(rank).round < round) {
       found.silent.push_back(rank);
-    } else if (is_collective ? roll.answer_of(rank).calls <= op.number : op.bytes_done == 0) {
+    } else if (is_collective ? answers.answer_of(rank).calls <= op.number : op.bytes_done == 0) {
       found.not_called.push_back(rank);
     }
   }

@@ -43,7 +43,7 @@ class verdicts {
   failure message_overdue(const operation& op, time_point now) const;
 
   /// Who holds up `op`, by the answers to the census `round`. If nobody seems to, it is `awaited_peer`.
-  failure held_up(const operation& op, clock::duration waited, const census& roll, std::uint32_t round,
+  failure held_up(const operation& op, clock::duration waited, const census& answers, std::uint32_t round,
                   int awaited_peer) const;
 
  private:

@@ -89,7 +89,7 @@ time_point watchdog::review_all(time_point now) {
 
 // News of a departure may only come with the census that a suspicion starts.
 void watchdog::review_lost_links(time_point now) {
-  const auto is_excused = [&](const link_fault& fault) { return control_.roll().has_departed(fault.peer); };
+  const auto is_excused = [&](const link_fault& fault) { return control_.last_census().has_departed(fault.peer); };
   std::erase_if(lost_links_, is_excused);
   if (suspect_ && suspect_->is_lost_link && is_excused(suspect_->fault)) suspect_.reset();
   if (suspect_ || lost_links_.empty()) return;
@@ -103,7 +103,7 @@ time_point watchdog::review_suspect(const suspicion& open, time_point now) const
     throw control_plane::reported_failure{
         verdicts_.own(cause.code, fmt::format("cannot talk to {}: {}", verdicts_.name(peer), cause.message))};
   }
-  const census_answer& answer = control_.roll().answer_of(open.fault.peer);
+  const census_answer& answer = control_.last_census().answer_of(open.fault.peer);
   if (answer.round == census_answer::departed) {
     if (open.fault.cause.code == errc::rank_died)
       throw control_plane::reported_failure{verdicts_.vanished(open.fault.peer, open.fault.cause)};
@@ -162,13 +162,14 @@ time_point watchdog::review_deadline(operation& op, time_point now, std::uint32_
     op.watch = {op.watch.warned, census, std::max(due, now + time_to_answer(op))};
   }
   if (now < due) return due;
-  if (now < op.watch.answers_due && !control_.roll().is_complete(op.watch.census)) return op.watch.answers_due;
+  if (now < op.watch.answers_due && !control_.last_census().is_complete(op.watch.census)) return op.watch.answers_due;
 
   const auto diagnose = [&] {
     // Collectives finish in order, so a later one is held up by whatever holds up the first.
     const bool is_collective = op.type == operation_type::collective;
     return verdicts_.held_up(is_collective ? collectives_.operations().front() : op, now - op.started - op.time_stopped,
-                             control_.roll(), op.watch.census, is_collective ? collectives_.awaited_peer() : op.peer());
+                             control_.last_census(), op.watch.census,
+                             is_collective ? collectives_.awaited_peer() : op.peer());
   };
   if (op.watch.warned) throw control_plane::reported_failure{verdicts::past_deadline(diagnose())};
   if (now >= quiet_until_) {

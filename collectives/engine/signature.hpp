@@ -22,8 +22,8 @@ enum class call_form : std::uint8_t {
   split,
 };
 
-/// All that ranks must agree on in one collective. Every message carries it. The epoch needs no place here, since a
-/// link serves only one.
+/// All that ranks must agree on in one collective. Every message carries it. It need not name the communicator,
+/// since a link serves only one.
 struct signature {
   std::uint64_t count = 0;
   std::uint64_t tag = 0;

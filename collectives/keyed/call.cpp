@@ -16,7 +16,7 @@ constexpr std::size_t most_culprits_told = 64;
 void keyed_call::begin(operation& op, std::uint64_t number, bool may_repeat_failure) {
   op_ = &op;
   op.number = 0;
-  if (op.call.form == call_form::barrier) op.input = op.output = shared_.meeting.output;
+  if (op.call.form == call_form::barrier) op.input = op.output = shared_.opening_barrier.output;
   context_ = {.op = &op, .number = number};
   stage_ = stage::asking;
   may_repeat_failure_ = may_repeat_failure;
@@ -54,7 +54,7 @@ bool keyed_call::is_in_step_with(int peer) noexcept {
 
 bool keyed_call::have_sources_answered() {
   bool have_all = true;
-  for (const operation* const each : {needs_meeting() ? &shared_.meeting : op_, op_}) {
+  for (const operation* const each : {needs_barrier() ? &shared_.opening_barrier : op_, op_}) {
     for (const schedule::queue& queue : each->work->queues) {
       if (queue.way == schedule::direction::receive) have_all &= link_to(queue.peer).await_answer();
     }
@@ -64,25 +64,25 @@ bool keyed_call::have_sources_answered() {
 
 void keyed_call::begin_run(stage next) {
   stage_ = next;
-  context_.meeting = next == stage::meeting ? &shared_.meeting : nullptr;
-  context_.is_small = next == stage::meeting || is_small();
+  context_.opening_barrier = next == stage::opening ? &shared_.opening_barrier : nullptr;
+  context_.is_small = next == stage::opening || is_small();
   for (auto& [peer, stream] : streams_) stream.begin_next_run();
-  run_.begin(next == stage::meeting ? shared_.meeting : *op_, {}, *this);
+  run_.begin(next == stage::opening ? shared_.opening_barrier : *op_, {}, *this);
 }
 
 bool keyed_call::advance() {
   switch (stage_) {
     case stage::asking:
       if (may_repeat_failure_ && !have_sources_answered()) return false;
-      begin_run(needs_meeting() ? stage::meeting : stage::running);
+      begin_run(needs_barrier() ? stage::opening : stage::running);
       return true;
-    case stage::meeting:
+    case stage::opening:
     case stage::running:
       if (!run_.advance()) return false;
       if (!run_.is_finished()) return true;
       run_.end();
-      context_.has_met |= stage_ == stage::meeting;
-      stage_ = stage_ == stage::meeting ? stage::queued : stage::flushing;
+      context_.has_passed_barrier |= stage_ == stage::opening;
+      stage_ = stage_ == stage::opening ? stage::queued : stage::flushing;
       if (stage_ == stage::queued && is_small()) start_plan();
       return true;
     case stage::flushing:

@@ -8,7 +8,7 @@ namespace rondo::detail {
 
 /// One keyed collective, from its start to its end. The engine uses it again for later ones.
 ///
-/// A small one in which every rank hears from all just runs its plan. Any other first holds a meeting: a barrier whose
+/// A small one in which every rank hears from all just runs its plan. Any other first passes an opening barrier, whose
 /// messages carry the call's signature. So none succeeds, or takes much memory, before all ranks have called it alike.
 class keyed_call final : public run_links, public unlinking_hook {
  public:
@@ -20,8 +20,8 @@ class keyed_call final : public run_links, public unlinking_hook {
     channel_table channels;
     keyed_inbox inbox{channels.memory()};
     std::map<int, keyed_peer> peers;
-    /// The barrier of every meeting.
-    operation meeting;
+    /// Every call uses the same one.
+    operation opening_barrier;
     time_point now;
 
     keyed_peer& with(int peer) {
@@ -33,7 +33,7 @@ class keyed_call final : public run_links, public unlinking_hook {
   enum class stage : std::uint8_t {
     /// An earlier call with its key may have failed here, so messages for that one may still come. Its peers say which.
     asking,
-    meeting,
+    opening,
     /// It is large, and waits for `start_plan`.
     queued,
     running,
@@ -72,7 +72,7 @@ class keyed_call final : public run_links, public unlinking_hook {
 
  private:
   bool is_small() const noexcept;
-  bool needs_meeting() const noexcept { return !is_small() || !op_->hears_from_all(); }
+  bool needs_barrier() const noexcept { return !is_small() || !op_->hears_from_all(); }
   bool have_sources_answered();
   void begin_run(stage next);
 

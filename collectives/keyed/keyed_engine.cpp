@@ -20,7 +20,7 @@ keyed_engine::keyed_engine(const mailbox::setup& given, planner plans)
               {given.links, lane::keyed, given.limits, given.settings}},
       calls_(&shared_.channels.memory()),
       large_calls_(given.settings.most_large_keys, shared_.channels.memory()) {
-  operation& barrier = shared_.meeting;
+  operation& barrier = shared_.opening_barrier;
   barrier.shape = {.count = 1, .in_place = true};
   barrier.call = {.count = 1, .element_size = 1, .form = call_form::barrier};
   barrier.input = barrier.output = &token_;
@@ -30,7 +30,7 @@ keyed_engine::keyed_engine(const mailbox::setup& given, planner plans)
 void keyed_engine::prepare(operation& op) {
   if (const keyed_call* const earlier = find(op.key.value_or(0)))
     raise(errc::invalid_argument, "the key is in use: {} has not completed", describe(earlier->op()));
-  if (!shared_.meeting.work) planner_.prepare(shared_.meeting);
+  if (!shared_.opening_barrier.work) planner_.prepare(shared_.opening_barrier);
   planner_.prepare(op);
 }
 

@@ -12,7 +12,7 @@ constexpr std::size_t least_longest_message = std::size_t{16} << 10U;
 
 message_header keyed_stream::header_for(purpose kind) const noexcept {
   const call_context& call = given_.call;
-  return {.subject = key(), .number = (2 * call.number) + (call.meeting == nullptr ? 1 : 0), .kind = kind};
+  return {.subject = key(), .number = (2 * call.number) + (call.opening_barrier == nullptr ? 1 : 0), .kind = kind};
 }
 
 void keyed_stream::post(purpose kind, std::span<const std::byte> first, std::span<const std::byte> second) {
@@ -58,8 +58,8 @@ bool keyed_stream::try_send(std::uint64_t /*run*/, signature call, std::span<con
     ++run_.sent;
     post(purpose::data, payload);
   } else {
-    // A meeting is there to compare the calls themselves.
-    if (given_.call.meeting != nullptr) call = given_.call.op->call;
+    // The opening barrier is there to compare the calls themselves.
+    if (given_.call.opening_barrier != nullptr) call = given_.call.op->call;
     const std::span<const std::byte> signed_as = std::as_bytes(std::span(&call, 1));
     const std::size_t size = signed_as.size() + payload.size();
     const bool is_small = given_.call.is_small && size <= std::max(channel_.longest_message(), least_longest_message);
@@ -91,8 +91,8 @@ bool keyed_stream::is_flushed() {
 // Returns what the run should see. It compares its own signatures.
 signature keyed_stream::checked(signature theirs) const {
   const call_context& call = given_.call;
-  if (call.meeting == nullptr) return theirs;
-  if (theirs == call.op->call) return call.meeting->call;
+  if (call.opening_barrier == nullptr) return theirs;
+  if (theirs == call.op->call) return call.opening_barrier->call;
   throw disagreement{-1, describe(call.op->call, key()), channel_.peer(), describe(theirs, key())};
 }
 
@@ -162,7 +162,7 @@ bool keyed_stream::ask() {
   head.expire_at(given_.now, given_.call.op->started);
   channel_.post(head);
   has_sent_question_ = true;
-  was_asked_after_meeting_ = given_.call.has_met;
+  was_asked_after_barrier_ = given_.call.has_passed_barrier;
   start_reading();
   return true;
 }
@@ -183,8 +183,8 @@ void keyed_stream::note_answer(key_state state) noexcept {
   answer_ = state;
   asked_at_ = never;
   has_sent_question_ = false;
-  // Before the meeting, the answer could be about an earlier use of the key.
-  has_peer_finished_ |= was_asked_after_meeting_ && state != key_state::waiting;
+  // Before the opening barrier, the answer could be about an earlier use of the key.
+  has_peer_finished_ |= was_asked_after_barrier_ && state != key_state::waiting;
   stop_reading_if_idle();
 }
 

@@ -17,11 +17,11 @@ struct call_context {
   const operation* op = nullptr;
   std::uint64_t number = 0;
   /// The barrier that is running in the call's stead, or null.
-  const operation* meeting = nullptr;
+  const operation* opening_barrier = nullptr;
   /// Whether the present run may send unasked.
   bool is_small = false;
-  /// Its meeting is over, so all ranks have made the call.
-  bool has_met = false;
+  /// Its opening barrier is over, so all ranks have made the call.
+  bool has_passed_barrier = false;
 };
 
 /// Thrown for a peer that a keyed call still needs, and that has closed.
@@ -77,7 +77,7 @@ class keyed_stream final : public run_link {
   void stop_waiting(std::uint64_t run) noexcept override;
 
   std::uint64_t key() const noexcept { return given_.call.op->key.value_or(0); }
-  /// The call goes on from its meeting to its own plan.
+  /// The call goes on from its opening barrier to its own plan.
   void begin_next_run() noexcept { run_ = {}; }
   /// Whether the link has completed all that was sent.
   bool is_flushed();
@@ -94,7 +94,7 @@ class keyed_stream final : public run_link {
   void note_answer(key_state state) noexcept;
   /// The peer's answer, or `waiting` once a message has shown that it has called.
   key_state peer_state() const noexcept {
-    const bool has_called = peers_call_ != 0 || given_.call.has_met;
+    const bool has_called = peers_call_ != 0 || given_.call.has_passed_barrier;
     return has_called && answer_ <= key_state::not_called ? key_state::waiting : answer_;
   }
   bool has_answered() const noexcept { return answer_ != key_state::unknown; }
@@ -155,7 +155,7 @@ class keyed_stream final : public run_link {
   time_point asked_at_ = never;
   bool has_sent_question_ = false;
   std::uint64_t completed_when_asked_ = 0;
-  bool was_asked_after_meeting_ = false;
+  bool was_asked_after_barrier_ = false;
   /// The peer's call has ended, and all that it sent has arrived.
   bool has_peer_finished_ = false;
 };

@@ -15,7 +15,7 @@ bool is_rank_list(const std::vector<std::int32_t>& ranks, int size) {
          (ranks.empty() || (ranks.front() >= 0 && ranks.back() < size));
 }
 
-bool is_well_formed(const stance& told, int size) {
+bool is_well_formed(const agreement_message& told, int size) {
   const auto is_rank = [size](int rank) { return rank >= 0 && rank < size; };
   return is_rank(told.rank) && is_rank_list(told.dead, size) &&
          std::ranges::all_of(told.silences, is_rank, &silence_count::rank) &&
@@ -26,7 +26,7 @@ bool is_well_formed(const stance& told, int size) {
 
 agreement::agreement(setup given, time_point now)
     : size_(given.size),
-      answer_time_(answer_time_for(size_)),
+      phase_timeout_(phase_timeout_for(size_)),
       quorum_(given.quorum),
       fresh_group_(given.fresh_group),
       own_(votes_[given.rank]),
@@ -39,35 +39,35 @@ agreement::agreement(setup given, time_point now)
           version_};
   if (!given.cause) return;
   for (const culprit& blamed : given.cause->culprits) {
-    if (given.cause->code == errc::timed_out && blamed.rank == own_.rank) own_.overslept = true;
+    if (given.cause->code == errc::timed_out && blamed.rank == own_.rank) own_.was_late = true;
     if (given.cause->code == errc::rank_died && blamed.rank >= 0 && blamed.rank < size_ && blamed.rank != own_.rank)
       blamed_.push_back(blamed.rank);
   }
 }
 
-stance agreement::current(time_point now, std::uint64_t told) const {
+agreement_message agreement::current(time_point now, std::uint64_t told) const {
   const auto patience = std::chrono::ceil<std::chrono::milliseconds>(std::max(deadline_, now) - now);
-  stance news{own_.rank,
-              static_cast<std::uint64_t>(patience.count()),
-              {dead_.begin(), dead_.end()},
-              written_off_.counts(),
-              own_.promised,
-              proposed_,
-              value_,
-              is_decided_};
+  agreement_message news{own_.rank,
+                         static_cast<std::uint64_t>(patience.count()),
+                         {dead_.begin(), dead_.end()},
+                         written_off_.counts(),
+                         own_.promised,
+                         proposed_,
+                         value_,
+                         is_decided_};
   for (const auto& [rank, each] : votes_) {
     if (each.learnt > told && !is_decided_) news.votes.push_back(each);
   }
   return news;
 }
 
-void agreement::hear(stance theirs, time_point now) {
+void agreement::hear(agreement_message theirs, time_point now) {
   if (theirs.rank == own_.rank || !is_well_formed(theirs, size_))
     raise(errc::protocol_error, "a recovery message names ranks that a job of {} does not have", size_);
   // Ballots since a rank's death have not waited for it, so its last words may contradict them.
   if (is_over() || dead_.contains(theirs.rank)) return;
 
-  for (const int rank : theirs.dead) bury(rank);
+  for (const int rank : theirs.dead) mark_dead(rank);
   for (const silence_count said : theirs.silences) {
     if (!longest_silence_ || !written_off_.learn(said)) continue;
     last_write_off_ = now;
@@ -91,7 +91,7 @@ void agreement::hear(stance theirs, time_point now) {
   }
 }
 
-void agreement::bury(int rank) {
+void agreement::mark_dead(int rank) {
   if (is_over() || rank == own_.rank || !dead_.insert(rank).second) return;
   votes_.erase(rank);
   ++version_;
@@ -129,9 +129,9 @@ void agreement::note_own_vote() {
 
 // An alarm that comes much too late shows that this process was stopped, perhaps with the whole job.
 void agreement::discount_stop(time_point now) {
-  if (!longest_silence_ || alarm_ == never || now - alarm_ < answer_time_) return;
+  if (!longest_silence_ || alarm_ == never || now - alarm_ < phase_timeout_) return;
   const clock::duration stopped = now - alarm_;
-  own_.overslept |= now >= deadline_;
+  own_.was_late |= now >= deadline_;
   note_own_vote();
   for (time_point* const each : {&began_, &deadline_, &leader_since_, &phase_began_}) {
     if (*each != never) *each += stopped;
@@ -140,7 +140,7 @@ void agreement::discount_stop(time_point now) {
 
 void agreement::review_write_offs(time_point now) {
   if (!longest_silence_) return;
-  is_due_or_set_alarm(now + answer_time_, now);  // So that a stop cannot fall between two alarms.
+  is_due_or_set_alarm(now + phase_timeout_, now);  // So that a stop cannot fall between two alarms.
   for (const int rank : blamed_) {
     if (votes_.contains(rank) || dead_.contains(rank)) continue;
     if (is_due_or_set_alarm(began_ + *longest_silence_, now) && written_off_.write_off_for_good(rank)) ++version_;
@@ -156,7 +156,8 @@ void agreement::advance(time_point now) {
   if (is_over()) return;
   review_write_offs(now);
   gave_up_ = is_due_or_set_alarm(later_by(deadline_, longest_overtime(size_)), now) ||
-             (quorum_ == quorum::majority && 2 * living() <= size_) || (is_roll_complete(now) && !is_quorum(present()));
+             (quorum_ == quorum::majority && 2 * living() <= size_) ||
+             (all_are_accounted_for(now) && !is_quorum(present()));
   if (gave_up_) return;
   choose_contacts(now);
   if (const int leader = current_leader(); leader != std::exchange(leader_, leader)) leader_since_ = now;
@@ -164,7 +165,7 @@ void agreement::advance(time_point now) {
 }
 
 void agreement::choose_contacts(time_point now) {
-  const auto round = static_cast<int>((now - began_) / answer_time_);
+  const auto round = static_cast<int>((now - began_) / phase_timeout_);
   contacts_ =
       contacts_of(own_.rank, size_, round, [&](int rank) { return dead_.contains(rank) || is_written_off(rank); });
   // A control neighbour knows a route that has worked, on which a refusal is proof.
@@ -172,25 +173,25 @@ void agreement::choose_contacts(time_point now) {
     if (std::has_single_bit(static_cast<unsigned>((own_.rank + size_ - rank) % size_))) contacts_.insert(rank);
   }
   std::erase_if(contacts_, [&](int rank) { return dead_.contains(rank); });
-  if (std::ssize(contacts_) + 1 < living()) is_due_or_set_alarm(began_ + ((round + 1) * answer_time_), now);
+  if (std::ssize(contacts_) + 1 < living()) is_due_or_set_alarm(began_ + ((round + 1) * phase_timeout_), now);
 }
 
 // A leader gets three terms: one to learn who is present, and one for each phase of Paxos. Then it is replaced.
 void agreement::follow(time_point now) {
-  if (!is_due_or_set_alarm(later_by(std::max(deadline_, leader_since_), 3 * answer_time_), now)) return;
+  if (!is_due_or_set_alarm(later_by(std::max(deadline_, leader_since_), 3 * phase_timeout_), now)) return;
   deposed_.insert(leader_);
   advance(now);
 }
 
 void agreement::lead(time_point now) {
-  if (!is_roll_complete(now) && !is_due_or_set_alarm(std::max(deadline_, began_ + answer_time_), now)) return;
+  if (!all_are_accounted_for(now) && !is_due_or_set_alarm(std::max(deadline_, began_ + phase_timeout_), now)) return;
   gave_up_ = !is_quorum(present());
   if (gave_up_) return;
   if (own_.promised.round == 0 || own_.promised.leader != own_.rank) {
     // Two leaders that outbid each other at once would never finish.
     const bool has_rival =
         own_.promised.round != 0 && !dead_.contains(own_.promised.leader) && !is_written_off(own_.promised.leader);
-    if (has_rival && !is_due_or_set_alarm(phase_began_ + answer_time_, now)) return;
+    if (has_rival && !is_due_or_set_alarm(phase_began_ + phase_timeout_, now)) return;
     promise({own_.promised.round + 1, own_.rank}, now);
   }
   if (own_.accepted != own_.promised) {
@@ -204,11 +205,11 @@ void agreement::lead(time_point now) {
 }
 
 // Whether nobody else is worth waiting for. After a write-off, others get time to vouch for the rank.
-bool agreement::is_roll_complete(time_point now) {
+bool agreement::all_are_accounted_for(time_point now) {
   const auto absent = std::ranges::count_if(written_off_.ranks(),
                                             [&](int rank) { return !votes_.contains(rank) && !dead_.contains(rank); });
   return std::ssize(votes_) + absent == living() &&
-         (absent == 0 || is_due_or_set_alarm(last_write_off_ + answer_time_, now));
+         (absent == 0 || is_due_or_set_alarm(last_write_off_ + phase_timeout_, now));
 }
 
 // True once a quorum has answered, and nobody else is worth waiting for. If there can be no quorum, this rank gives up.
@@ -216,9 +217,9 @@ bool agreement::collect_answers(ballot vote::* answer, time_point now) {
   time_point wait_until = now;
   for (const auto& [rank, each] : votes_) {
     if (each.*answer == own_.promised) continue;
-    const time_point deadline = std::max(deadline_, phase_began_ + answer_time_);
+    const time_point deadline = std::max(deadline_, phase_began_ + phase_timeout_);
     wait_until =
-        std::max(wait_until, is_written_off(rank) ? std::min(deadline, last_write_off_ + answer_time_) : deadline);
+        std::max(wait_until, is_written_off(rank) ? std::min(deadline, last_write_off_ + phase_timeout_) : deadline);
   }
   if (!is_due_or_set_alarm(wait_until, now)) return false;
   const voters counted = agreeing(answer);
@@ -227,7 +228,7 @@ bool agreement::collect_answers(ballot vote::* answer, time_point now) {
                                  [&](const auto& each) {
                                    return each.second.*answer == own_.promised || is_written_off(each.first);
                                  }) &&
-             is_due_or_set_alarm(phase_began_ + answer_time_, now);
+             is_due_or_set_alarm(phase_began_ + phase_timeout_, now);
   return false;
 }
 
@@ -264,12 +265,12 @@ agreement::voters agreement::agreeing(ballot vote::* answer) const {
   return counted;
 }
 
-// Ranks that overslept cannot tell members that died from members that went on without them and have since finished.
+// Ranks that were late cannot tell members that died from members that went on without them and have since finished.
 // So among themselves they count nobody as dead.
 bool agreement::is_quorum(const voters& counted) const {
   const auto doubled = 2 * std::ssize(counted);
   if (quorum_ == quorum::majority) return doubled > size_;
-  const bool counts_deaths = !std::ranges::all_of(counted, &vote::overslept);
+  const bool counts_deaths = !std::ranges::all_of(counted, &vote::was_late);
   const int electorate = counts_deaths ? living() : size_;
   int lowest = 0;
   while (counts_deaths && dead_.contains(lowest)) ++lowest;

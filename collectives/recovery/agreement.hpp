@@ -13,7 +13,7 @@
 namespace rondo::detail {
 
 /// One rank's part in choosing the successor of a communicator, by single-decree Paxos. It has no I/O and no clock:
-/// its owner stays connected to its `contacts`, sends a stance over every connection when `version` changes, and
+/// its owner stays connected to its `contacts`, sends a message over every connection when `version` changes, and
 /// calls `advance` after each event and at `alarm`. Ranks pass each other's votes on, so the leader needs no more
 /// connections than any other.
 ///
@@ -24,11 +24,11 @@ namespace rondo::detail {
 class agreement {
  public:
   /// How long a rank gets for each answer once the deadline has passed. News takes longer to cross a large job.
-  static constexpr std::chrono::milliseconds answer_time_for(int size) {
+  static constexpr std::chrono::milliseconds phase_timeout_for(int size) {
     return std::chrono::milliseconds(1000 + (500 * std::bit_width(static_cast<unsigned>(size / 128))));
   }
   /// It is over this long after the deadline, at the latest.
-  static constexpr std::chrono::milliseconds longest_overtime(int size) { return 10 * answer_time_for(size); }
+  static constexpr std::chrono::milliseconds longest_overtime(int size) { return 10 * phase_timeout_for(size); }
 
   struct setup {
     int rank = 0;
@@ -39,7 +39,7 @@ class agreement {
     std::vector<member> applicants;
     /// The id of the new roster, should this rank be the one to propose it.
     std::uint64_t fresh_group = 0;
-    /// When absent ranks are left out. The earliest of all ranks' counts.
+    /// When absent ranks are left out. Of all ranks' deadlines, the earliest applies.
     time_point deadline = never;
     /// Empty if the caller gave the deadline. Otherwise time for which this rank is stopped does not count, and a rank
     /// is not waited for once its host has been silent, or `cause` has blamed it as dead, for this long.
@@ -52,10 +52,10 @@ class agreement {
   agreement& operator=(const agreement&) = delete;
   ~agreement() = default;
 
-  /// Throws `protocol_error` for a stance that no rank of this communicator could have.
-  void hear(stance theirs, time_point now);
+  /// Throws `protocol_error` for a message that no rank of this communicator could have.
+  void hear(agreement_message theirs, time_point now);
   /// `rank` has refused a connection, so it will never take part again.
-  void bury(int rank);
+  void mark_dead(int rank);
   /// The host of `rank` has been silent for `longest_silence`.
   void note_silence(int rank, time_point now);
   /// Whether the kernel of that contact holds a connection from this rank.
@@ -66,11 +66,11 @@ class agreement {
   const std::set<int>& contacts() const noexcept { return contacts_; }
   std::uint64_t version() const noexcept { return version_; }
   /// For a connection that has been told all up to the version `told`.
-  stance current(time_point now, std::uint64_t told) const;
+  agreement_message current(time_point now, std::uint64_t told) const;
 
   bool is_over() const noexcept { return is_decided_ || gave_up_; }
   /// Null until there is one, and for good if this rank gave up. It may leave this rank out.
-  const succession* decision() const noexcept { return is_decided_ ? &value_ : nullptr; }
+  const recovery_decision* decision() const noexcept { return is_decided_ ? &value_ : nullptr; }
   /// The ranks that are not proven dead, and did not answer or stopped answering.
   std::vector<int> missing() const;
   int living() const noexcept { return size_ - static_cast<int>(dead_.size()); }
@@ -92,7 +92,7 @@ class agreement {
 
   void follow(time_point now);
   void lead(time_point now);
-  bool is_roll_complete(time_point now);
+  bool all_are_accounted_for(time_point now);
   bool collect_answers(ballot vote::* answer, time_point now);
   void propose();
 
@@ -104,7 +104,7 @@ class agreement {
   bool is_due_or_set_alarm(time_point when, time_point now);
 
   int size_;
-  std::chrono::milliseconds answer_time_;
+  std::chrono::milliseconds phase_timeout_;
   rondo::quorum quorum_;
   std::uint64_t fresh_group_;
 
@@ -116,7 +116,7 @@ class agreement {
   write_offs written_off_;
   std::set<int> held_;
   ballot proposed_;
-  succession value_;
+  recovery_decision value_;
   bool is_decided_ = false;
   bool gave_up_ = false;
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "collectives/recovery/stance.hpp"
+#include "collectives/recovery/agreement_message.hpp"
 
 #include <limits>
 #include <map>

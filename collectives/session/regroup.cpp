@@ -1,7 +1,7 @@
 // A recovery and an admission are one agreement, so that all ranks get the same successor even if a failure makes some
 // of them call the one and some the other.
 
-#include "collectives/recovery/council.hpp"
+#include "collectives/recovery/agreement_driver.hpp"
 #include "collectives/session/coroutine_operation.hpp"
 #include "collectives/session/formation.hpp"
 #include "net/bootstrap/applicant_list.hpp"
@@ -37,7 +37,7 @@ std::chrono::milliseconds default_patience(const options& settings, const std::o
   return was_silence ? std::min(settings.timeout, settings.unreachable_timeout) : settings.timeout;
 }
 
-welcome successor_of(const roster& old, const succession& agreed) {
+welcome successor_of(const roster& old, const recovery_decision& agreed) {
   welcome news{.job = {.group = agreed.group, .network = old.network}, .first_incomplete = agreed.first_incomplete};
   news.new_ranks.assign(old.size(), -1);
   for (const int rank : agreed.survivors) {
@@ -69,9 +69,9 @@ asio::awaitable<communicator> find_successor(std::unique_ptr<handover> from, std
   agreement::setup given{old.rank(), old.job()->size(), old.first_incomplete(), old.fault(), {}, random_id()};
   if (from->local_applicants) given.applicants = from->local_applicants->identities();
   given.deadline = deadline.value_or(later_by(clock::now(), default_patience(board->settings(), given.cause)));
-  if (!deadline) given.longest_silence = longest_silence_in_council(board->settings(), *old.job());
+  if (!deadline) given.longest_silence = longest_silence_in_agreement(board->settings(), *old.job());
   given.quorum = board->settings().quorum;
-  const succession agreed = co_await hold_council(board, old.job(), given);
+  const recovery_decision agreed = co_await run_agreement(board, old.job(), given);
 
   const welcome news = successor_of(*old.job(), agreed);
   scoped_task_group messengers(board->strand());

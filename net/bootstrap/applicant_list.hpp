@@ -33,11 +33,11 @@ class applicant_list {
   }
 
  private:
-  static asio::awaitable<void> tell(std::shared_ptr<lobby::guest> newcomer, welcome news) {
+  static asio::awaitable<void> tell(std::shared_ptr<lobby::waiting_applicant> newcomer, welcome news) {
     co_await send_message(newcomer->connection, news);
   }
 
-  std::vector<std::shared_ptr<lobby::guest>> applicants_;
+  std::vector<std::shared_ptr<lobby::waiting_applicant>> applicants_;
 };
 
 }  // namespace rondo::detail

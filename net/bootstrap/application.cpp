@@ -4,7 +4,7 @@
 
 namespace rondo::detail {
 
-std::string terms_of(const options& settings) {
+std::string shared_settings_of(const options& settings) {
   std::string transports;
   for (const transport each : settings.transports)
     transports += fmt::format("{}{}", transports.empty() ? "" : ",", to_string(each));
@@ -24,7 +24,8 @@ std::optional<failure> conflict_between(const application& first, const applicat
                              first.applicant.host, ours, second.rank, second.applicant.host, theirs));
   };
   if (first.size != second.size) return differ("the job's size", first.size, second.size);
-  if (first.terms != second.terms) return differ("their settings", first.terms, second.terms);
+  if (first.shared_settings != second.shared_settings)
+    return differ("their settings", first.shared_settings, second.shared_settings);
   if (first.network != second.network) {
     const auto network_of = [](const application& form) { return form.network ? to_string(*form.network) : "none"; };
     return differ("RONDO_NETWORK", network_of(first), network_of(second));

@@ -12,7 +12,7 @@ struct application {
   std::int32_t rank = 0;
   std::int32_t size = 0;
   /// The settings that must be the same on all ranks, as text.
-  std::string terms;
+  std::string shared_settings;
   /// How long it will wait for the answer.
   std::uint64_t patience_ms = 0;
   /// With `applicant.machine`, tells a process that joins again from a second one with its rank.
@@ -24,7 +24,7 @@ struct application {
   std::string why_loopback_only;
 
   static void fields(auto& self, auto& wire) {
-    wire(self.rank, self.size, self.terms, self.patience_ms, self.process, self.applicant, self.network,
+    wire(self.rank, self.size, self.shared_settings, self.patience_ms, self.process, self.applicant, self.network,
          self.why_loopback_only);
   }
 };
@@ -41,7 +41,7 @@ struct join_reply {
   static void fields(auto& self, auto& wire) { wire(self.refusal, self.job, self.probe); }
 };
 
-std::string terms_of(const options& settings);
+std::string shared_settings_of(const options& settings);
 
 /// Why `second` cannot be in one job with `first`, if it cannot.
 std::optional<failure> conflict_between(const application& first, const application& second);

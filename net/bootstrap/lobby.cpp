@@ -17,16 +17,16 @@ void welcome::check() const {
 }
 
 std::optional<failure> lobby::objection_to(const application& form) const {
-  if (form.terms != terms_) {
-    return make_failure(errc::mismatch, "the newcomer ({}) has {}, but the job has {}", form.applicant.host, form.terms,
-                        terms_);
+  if (form.shared_settings != shared_settings_) {
+    return make_failure(errc::mismatch, "the newcomer ({}) has {}, but the job has {}", form.applicant.host,
+                        form.shared_settings, shared_settings_);
   }
   const std::string& why = why_loopback_only_.empty() ? form.why_loopback_only : why_loopback_only_;
   if (form.applicant.host_key != host_key_ && !why.empty()) {
     return make_failure(errc::no_such_interface, "other hosts cannot reach the {}: {}",
                         why_loopback_only_.empty() ? "newcomer" : "job", why);
   }
-  if (guests_.size() < capacity) return std::nullopt;
+  if (applicants_.size() < capacity) return std::nullopt;
   return make_failure(errc::limit_reached, "no more than {} newcomers may wait at one rank", capacity);
 }
 
@@ -35,8 +35,9 @@ asio::awaitable<void> lobby::receive(std::shared_ptr<lobby> self, socket caller)
   const welcome answer{self->objection_to(form)};
   if (answer.refusal) co_return co_await send_message(caller, answer);
 
-  const auto waiting = std::make_shared<guest>(guest{std::move(form.applicant), std::move(caller)});
-  self->guests_.push_back(waiting);
+  const auto waiting =
+      std::make_shared<waiting_applicant>(waiting_applicant{std::move(form.applicant), std::move(caller)});
+  self->applicants_.push_back(waiting);
   ++self->size_;
   for (const std::shared_ptr<observer>& each : self->observers_.living()) each->applicant_arrived();
   try {
@@ -46,12 +47,12 @@ asio::awaitable<void> lobby::receive(std::shared_ptr<lobby> self, socket caller)
     waiting->connection.close();
   }
   self->size_ -=
-      static_cast<int>(std::erase_if(self->guests_, [&](const auto& each) { return each.lock() == waiting; }));
+      static_cast<int>(std::erase_if(self->applicants_, [&](const auto& each) { return each.lock() == waiting; }));
 }
 
-std::vector<std::shared_ptr<lobby::guest>> lobby::take_all() {
-  std::vector<std::shared_ptr<guest>> taken;
-  for (const std::weak_ptr<guest>& each : std::exchange(guests_, {})) taken.push_back(each.lock());
+std::vector<std::shared_ptr<lobby::waiting_applicant>> lobby::take_all() {
+  std::vector<std::shared_ptr<waiting_applicant>> taken;
+  for (const std::weak_ptr<waiting_applicant>& each : std::exchange(applicants_, {})) taken.push_back(each.lock());
   size_ = 0;
   return taken;
 }

@@ -28,7 +28,7 @@ class lobby {
  public:
   static constexpr std::size_t capacity = 256;
 
-  struct guest {
+  struct waiting_applicant {
     member identity;
     socket connection;
   };
@@ -44,7 +44,7 @@ class lobby {
     ~observer() = default;
   };
 
-  explicit lobby(const options& settings) : terms_(terms_of(settings)) {}
+  explicit lobby(const options& settings) : shared_settings_(shared_settings_of(settings)) {}
 
   /// Tells it this rank's `member::host_key`, and its `switchboard::why_loopback_only`.
   void set_host(std::uint64_t key, std::string why_loopback_only) {
@@ -58,15 +58,15 @@ class lobby {
   int size() const noexcept { return size_; }
   weak_list<observer>& observers() noexcept { return observers_; }
   /// The taker closes their connections.
-  std::vector<std::shared_ptr<guest>> take_all();
+  std::vector<std::shared_ptr<waiting_applicant>> take_all();
 
  private:
   std::optional<failure> objection_to(const application& form) const;
 
-  std::string terms_;
+  std::string shared_settings_;
   std::uint64_t host_key_ = 0;
   std::string why_loopback_only_;
-  std::vector<std::weak_ptr<guest>> guests_;
+  std::vector<std::weak_ptr<waiting_applicant>> applicants_;
   std::atomic<int> size_ = 0;
   weak_list<observer> observers_;
 };

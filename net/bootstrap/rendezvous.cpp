@@ -22,8 +22,14 @@ using namespace std::chrono_literals;
 application application_of(const switchboard& board, time_point deadline) {
   const auto patience = std::chrono::ceil<std::chrono::milliseconds>(std::max(deadline - clock::now(), 0ns));
   const options& settings = board.settings();
-  return {settings.rank, settings.size, terms_of(settings), static_cast<std::uint64_t>(patience.count()),
-          ::getpid(),    board.self(),  settings.network,   board.why_loopback_only()};
+  return {settings.rank,
+          settings.size,
+          shared_settings_of(settings),
+          static_cast<std::uint64_t>(patience.count()),
+          ::getpid(),
+          board.self(),
+          settings.network,
+          board.why_loopback_only()};
 }
 
 // One try. Connections that are refused are retried until `give_up`, so that one silent address holds up no other.
@@ -193,8 +199,9 @@ asio::awaitable<admitted_rank> seek_admission(asio::any_io_executor executor, op
       warn_at = never;
       board->routes().note_root(call.callee, call.way);
       board->offer_towards(call.way.target);
-      *progress = fmt::format("the member at {} has the application, but the job has not called async_admit",
-                              call.connection.remote_address().to_string());
+      *progress =
+          fmt::format("the member at {} has the application, but the job has not called async_admit or async_grow",
+                      call.connection.remote_address().to_string());
       const application form = application_of(*board, clock::now());
       co_await send_message(call.connection, switchboard::admission_group);
       co_await send_message(call.connection, form);

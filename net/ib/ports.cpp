@@ -109,7 +109,7 @@ std::string ib_port::addressing() const {
 }
 
 std::vector<ib_port> survey_ports(const options& settings, const device_opener& open) {
-  if (settings.ib_disable) raise(errc::rdma_failed, "NCCL_IB_DISABLE is set");
+  if (settings.ib_disable) raise(errc::rdma_failed, "NCCL_IB_DISABLE is set, or options::ib_disable");
   const std::vector<std::string> names = verbs::device::names();
   const std::vector<network_interface> interfaces = list_interfaces();
   std::vector<ib_port> ports;

@@ -44,8 +44,8 @@ std::optional<listener::result> listener::advance(time_point now) {
     const int count = uninterrupted([&] { return ::epoll_wait(events_.get(), &event, 1, 0); });
     if (count < 0) raise_system("waiting for connections");
     if (count == 0) break;
-    auto* const guest = static_cast<visitor*>(event.data.ptr);
-    if (std::optional<result> ended = guest ? greet(*guest) : admit(now)) return ended;
+    auto* const caller = static_cast<visitor*>(event.data.ptr);
+    if (std::optional<result> ended = caller ? greet(*caller) : admit(now)) return ended;
   }
   return std::nullopt;
 }
@@ -75,27 +75,27 @@ std::optional<listener::result> listener::admit(time_point now) {
 
   if (visitors_.empty()) state_.apply(socket_event::arrive);
   visitors_.push_back({std::move(stream), from_native(native, size), {handshake::role::listener, terms_}, now});
-  visitor& guest = visitors_.back();
+  visitor& caller = visitors_.back();
   // The handshake always fits into a new socket's buffer, so only input is ever waited for.
-  if (watch(EPOLL_CTL_ADD, guest.stream.get(), EPOLLIN, &guest)) return greet(guest);
+  if (watch(EPOLL_CTL_ADD, caller.stream.get(), EPOLLIN, &caller)) return greet(caller);
   failure unwatched = system_failure("watching a new connection");
-  dismiss(guest);
+  dismiss(caller);
   return unwatched;
 }
 
-std::optional<listener::result> listener::greet(visitor& guest) {
-  const bool broke = exchange_handshake(guest.stream, guest.greeting) != 0;
-  const handshake::verdict verdict = guest.greeting.result();
-  if ((verdict == handshake::verdict::pending || guest.stream.is_shaking_hands()) && !broke) return std::nullopt;
+std::optional<listener::result> listener::greet(visitor& caller) {
+  const bool broke = exchange_handshake(caller.stream, caller.greeting) != 0;
+  const handshake::verdict verdict = caller.greeting.result();
+  if ((verdict == handshake::verdict::pending || caller.stream.is_shaking_hands()) && !broke) return std::nullopt;
 
-  if (verdict == handshake::verdict::agreed && !broke && guest.greeting.to_send().empty()) {
-    connection made{.remote = guest.remote, .peer_type = guest.greeting.peer_type()};
-    made.stream = dismiss(guest);
+  if (verdict == handshake::verdict::agreed && !broke && caller.greeting.to_send().empty()) {
+    connection made{.remote = caller.remote, .peer_type = caller.greeting.peer_type()};
+    made.stream = dismiss(caller);
     return made;
   }
   std::optional<result> ended;
-  if (verdict == handshake::verdict::rejected) ended = guest.greeting.diagnose(guest.remote.to_string());
-  dismiss(guest);
+  if (verdict == handshake::verdict::rejected) ended = caller.greeting.diagnose(caller.remote.to_string());
+  dismiss(caller);
   return ended;
 }
 
@@ -109,17 +109,18 @@ bool listener::make_room(time_point now) {
 }
 
 bool listener::evict_silent() {
-  const auto oldest = std::ranges::find_if(
-      visitors_, [](const visitor& guest) { return guest.is_silent() && !is_signalled(guest.stream.get(), POLLIN); });
+  const auto oldest = std::ranges::find_if(visitors_, [](const visitor& caller) {
+    return caller.is_silent() && !is_signalled(caller.stream.get(), POLLIN);
+  });
   if (oldest == visitors_.end()) return false;
   dismiss(*oldest);
   return true;
 }
 
-byte_stream listener::dismiss(visitor& guest) {
-  watch(EPOLL_CTL_DEL, guest.stream.get(), 0, nullptr);
-  byte_stream stream = std::move(guest.stream);
-  visitors_.erase(std::ranges::find(visitors_, &guest, [](visitor& each) { return &each; }));
+byte_stream listener::dismiss(visitor& caller) {
+  watch(EPOLL_CTL_DEL, caller.stream.get(), 0, nullptr);
+  byte_stream stream = std::move(caller.stream);
+  visitors_.erase(std::ranges::find(visitors_, &caller, [](visitor& each) { return &each; }));
   if (visitors_.empty()) state_.apply(socket_event::settle);
   if (paused_until_) pause_until(std::nullopt);
   return stream;
@@ -130,8 +131,8 @@ void listener::pause_until(std::optional<time_point> end) {
   if (!watch(EPOLL_CTL_MOD, door_.get(), end ? 0U : EPOLLIN, nullptr)) raise_system("watching a listening socket");
 }
 
-bool listener::watch(int operation, int number, std::uint32_t events, visitor* guest) noexcept {
-  epoll_event request{.events = events, .data = {.ptr = guest}};
+bool listener::watch(int operation, int number, std::uint32_t events, visitor* caller) noexcept {
+  epoll_event request{.events = events, .data = {.ptr = caller}};
   return ::epoll_ctl(events_.get(), operation, number, &request) == 0;
 }
 

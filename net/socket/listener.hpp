@@ -46,12 +46,12 @@ class listener {
   };
 
   std::optional<result> admit(time_point now);
-  std::optional<result> greet(visitor& guest);
+  std::optional<result> greet(visitor& caller);
   bool make_room(time_point now);
   bool evict_silent();
-  byte_stream dismiss(visitor& guest);
+  byte_stream dismiss(visitor& caller);
   void pause_until(std::optional<time_point> end);
-  bool watch(int operation, int number, std::uint32_t events, visitor* guest) noexcept;
+  bool watch(int operation, int number, std::uint32_t events, visitor* caller) noexcept;
 
   state_tracker& state_;
   const handshake_terms& terms_;

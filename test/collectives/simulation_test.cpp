@@ -3,7 +3,7 @@
 
 #include "test/support/collective_case.hpp"
 #include "test/support/seeds.hpp"
-#include "test/support/simulated_council.hpp"
+#include "test/support/simulated_agreement.hpp"
 #include "test/support/simulated_job.hpp"
 
 #include <boost/test/unit_test.hpp>
@@ -18,7 +18,7 @@ using namespace rondo::detail;
 using namespace rondo::test;
 using namespace std::chrono_literals;
 
-using duration = simulated_council::duration;
+using duration = simulated_agreement::duration;
 constexpr duration patience = 3s;
 
 struct tally {
@@ -46,7 +46,7 @@ class epoch {
              {random.one_in(2) ? algorithm::automatic : random.pick(all_algorithms), false, 16 + random.below(100)},
              random.one_in(4), is_resumable_),
         calls_(size_),
-        council_(random, size_),
+        agreement_(random, size_),
         setups_(size_) {}
 
   void run_collectives(std::uint64_t mishaps, bool closes = false) {
@@ -89,20 +89,20 @@ class epoch {
   std::vector<condition> recover(std::uint64_t mishaps, tally& counts) {
     for (int rank = 0; rank < size_; ++rank) convene(rank);
     for (; mishaps > 0; --mishaps) disturb(any_rank());
-    council_.run();
+    agreement_.run();
 
-    std::map<std::uint64_t, const succession*> decisions;
+    std::map<std::uint64_t, const recovery_decision*> decisions;
     for (int rank = 0; rank < size_; ++rank) {
-      const succession* const decided = council_.decision(rank);
+      const recovery_decision* const decided = agreement_.decision(rank);
       if (decided != nullptr) {
         insist(encode(*decisions.emplace(decided->group, decided).first->second) == encode(*decided),
                "one id has two rosters");
         counts.left_out += !std::ranges::binary_search(decided->survivors, rank);
       }
-      insist(had_silence_ || lacks_majority() || council_.was_stopped(rank) || !council_.is_gone(rank),
+      insist(had_silence_ || lacks_majority() || agreement_.was_stopped(rank) || !agreement_.is_gone(rank),
              "a prompt rank does not go on");
     }
-    insist(decisions.size() <= 1 || (rule_ == quorum::survivors && had_silence_ && council_.any_death_was_proven()),
+    insist(decisions.size() <= 1 || (rule_ == quorum::survivors && had_silence_ && agreement_.any_death_was_proven()),
            "the ranks disagree");
 
     std::vector<condition> next;
@@ -166,7 +166,7 @@ class epoch {
 
   bool lacks_majority() const {
     int running = 0;
-    for (int rank = 0; rank < size_; ++rank) running += !council_.was_stopped(rank);
+    for (int rank = 0; rank < size_; ++rank) running += !agreement_.was_stopped(rank);
     return rule_ == quorum::majority && 2 * running <= size_;
   }
 
@@ -197,7 +197,7 @@ class epoch {
   }
 
   void convene(int rank) {
-    if (conditions_[rank] == condition::dead) return council_.kill(0s, rank);
+    if (conditions_[rank] == condition::dead) return agreement_.kill(0s, rank);
     node& ended = job_.node(rank);
     ended.abort(errc::aborted, "aborted");
     agreement::setup& given = setups_[rank] = {rank, size_, ended.first_incomplete(),
@@ -206,22 +206,22 @@ class epoch {
     given.quorum = rule_;
     if (size_ < 6 && random_.one_in(8)) given.applicants.push_back({.id = given.fresh_group});
     const bool is_late = conditions_[rank] == condition::frozen;
-    council_.arrive(within(is_late             ? 3 * patience
-                           : random_.one_in(8) ? duration(400ms)
-                                               : 1ms),
-                    patience, given, random_.one_in(2));
+    agreement_.arrive(within(is_late             ? 3 * patience
+                             : random_.one_in(8) ? duration(400ms)
+                                                 : 1ms),
+                      patience, given, random_.one_in(2));
     had_silence_ |= conditions_[rank] != condition::well || given.cause->code == errc::timed_out;
     if (conditions_[rank] != condition::cut_off) return;
     const duration heals = any_length();
-    for (int other = 0; other < size_; ++other) council_.cut(0s, heals, rank, other);
+    for (int other = 0; other < size_; ++other) agreement_.cut(0s, heals, rank, other);
   }
 
-  duration any_length() { return random_.one_in(3) ? simulated_council::for_good : within(4 * patience); }
+  duration any_length() { return random_.one_in(3) ? simulated_agreement::for_good : within(4 * patience); }
 
   // Ballots take place as soon as all have arrived, or else at the deadline and in the terms after it.
   duration any_moment() {
     if (random_.one_in(8)) return within(3 * patience);
-    const duration overtime = random_.one_in(2) ? 0s : random_.below(5) * agreement::answer_time_for(size_);
+    const duration overtime = random_.one_in(2) ? 0s : random_.below(5) * agreement::phase_timeout_for(size_);
     return (had_silence_ && random_.one_in(2) ? patience + overtime : 0s) + within(random_.one_in(2) ? 3ms : 25ms);
   }
 
@@ -231,12 +231,12 @@ class epoch {
     // Only a strict majority is safe from a firewall that fakes deaths.
     if (rule_ == quorum::majority && random_.one_in(3)) return reject_across(random_.below(1U << size_));
     switch (random_.below(8)) {
-      case 0: return council_.cancel(when, rank);
-      case 1: return council_.reset(when, rank);
-      case 2: council_.freeze(when, until, rank); break;
-      case 3: council_.cut(when, until, rank, any_rank()); break;
+      case 0: return agreement_.cancel(when, rank);
+      case 1: return agreement_.reset(when, rank);
+      case 2: agreement_.freeze(when, until, rank); break;
+      case 3: agreement_.cut(when, until, rank, any_rank()); break;
       case 4: partition(when, until, random_.below(1U << size_)); break;
-      default: return council_.kill(when, rank);
+      default: return agreement_.kill(when, rank);
     }
     had_silence_ = true;
   }
@@ -244,7 +244,7 @@ class epoch {
   void partition(duration from, duration until, std::uint64_t sides) {
     for (int rank = 0; rank < size_; ++rank) {
       for (int other = 0; other < rank; ++other) {
-        if (((sides >> rank) & 1U) != ((sides >> other) & 1U)) council_.cut(from, until, rank, other);
+        if (((sides >> rank) & 1U) != ((sides >> other) & 1U)) agreement_.cut(from, until, rank, other);
       }
     }
   }
@@ -252,13 +252,13 @@ class epoch {
   void reject_across(std::uint64_t sides) {
     for (int rank = 0; rank < size_; ++rank) {
       for (int other = 0; other < rank; ++other) {
-        if (((sides >> rank) & 1U) != ((sides >> other) & 1U) && !random_.one_in(8)) council_.reject(rank, other);
+        if (((sides >> rank) & 1U) != ((sides >> other) & 1U) && !random_.one_in(8)) agreement_.reject(rank, other);
       }
     }
     had_silence_ = true;
   }
 
-  void check_decision(const succession& decided) {
+  void check_decision(const recovery_decision& decided) {
     insist(rule_ == quorum::survivors || 2 * std::ssize(decided.survivors) > size_, "a minority goes on");
     std::size_t succeeded_on_all = cases_.size();
     std::size_t applicants = 0;
@@ -272,10 +272,10 @@ class epoch {
   }
 
   // Whoever has not joined it, for whatever reason, will soon be gone.
-  std::vector<condition> members_of(const succession& decided) const {
+  std::vector<condition> members_of(const recovery_decision& decided) const {
     std::vector<condition> members;
     for (const int rank : decided.survivors) {
-      const bool has_joined = !council_.is_gone(rank) && council_.decision(rank)->group == decided.group;
+      const bool has_joined = !agreement_.is_gone(rank) && agreement_.decision(rank)->group == decided.group;
       members.push_back(has_joined ? condition::well : condition::dead);
     }
     members.resize(members.size() + decided.newcomers.size(), condition::well);
@@ -290,7 +290,7 @@ class epoch {
   std::vector<collective_case> cases_;
   simulated_job job_;
   std::vector<std::vector<simulated_job::call*>> calls_;
-  simulated_council council_;
+  simulated_agreement agreement_;
   std::vector<agreement::setup> setups_;
   bool is_thawed_ = false;
   /// Some rank may have been silent for long enough to be left out.

@@ -143,18 +143,18 @@ void link_requests(std::string_view input) {
           "a request does not survive being encoded");
 }
 
-// Rank 0 or 1 of four hears one stance after another.
+// Rank 0 or 1 of four hears one message after another.
 void recovery_messages(std::string_view input) {
   time_point now{1h};
   agreement ours({.rank = static_cast<int>(input.size() % 2), .size = 4, .fresh_group = 7, .deadline = now + 1s}, now);
   wire_reader reader(bytes_of(input));
   for (; !ours.is_over(); now += 300ms) {
-    stance theirs;
+    agreement_message theirs;
     reader(theirs);
     ours.hear(std::move(theirs), now);
     ours.advance(now);
   }
-  if (const succession* const decided = ours.decision()) {
+  if (const recovery_decision* const decided = ours.decision()) {
     require(std::ranges::all_of(decided->survivors, [](int rank) { return rank >= 0 && rank < 4; }),
             "a survivor is no rank");
   }

@@ -42,7 +42,7 @@ BOOST_AUTO_TEST_CASE(spinning_that_never_pays_all_but_stops_and_comes_back_when_
   BOOST_TEST((time_wasted(policy, 1000) < 1000 * 10us));
   BOOST_TEST(!policy.is_paying());
   // It still tries, or it would never learn that things have changed.
-  BOOST_TEST((time_wasted(policy, spin_policy::most_glances + 1) > spin_policy::longest));
+  BOOST_TEST((time_wasted(policy, spin_policy::most_short_spins + 1) > spin_policy::longest));
   policy.paid();
   BOOST_TEST(policy.is_paying());
   BOOST_TEST((time_wasted(policy, 2) == 2 * spin_policy::longest));

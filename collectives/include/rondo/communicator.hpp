@@ -312,7 +312,8 @@ class communicator {
   }
 
   /// Yields the communicator in which the survivors go on, and first aborts this one if it has not failed. Ranks that
-  /// neither call it by the deadline nor are proven dead are left out; they, and a minority, get `no_quorum`.
+  /// are dead or unreachable, or have not called it by the deadline, are left out. One that is left out, or is in a
+  /// minority, gets `no_quorum`.
   /// A communicator has one successor and one try at it. If a member fails meanwhile, the successor may have failed
   /// already, and is recovered in its turn. docs/recovery.md is the manual.
   ///

@@ -19,7 +19,7 @@ struct rdma_port {
   std::string description;
 };
 
-/// Throws `error`, saying why, if libibverbs is missing or finds no adapter.
+/// Throws `error`, saying why, if libibverbs is missing or finds no adapter, or if `settings.ib_disable` is set.
 std::vector<rdma_port> list_rdma_ports(const options& settings = {});
 
 }  // namespace rondo

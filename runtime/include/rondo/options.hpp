@@ -169,7 +169,8 @@ struct options {
   /// The most bytes that `async_recv_message` allocates.
   std::size_t message_limit = std::size_t{256} << 20U;
 
-  /// The entry of an RDMA port's table of partition keys to use. -1 takes the first with full membership.
+  /// The entry of an RDMA port's table of partition keys to use. -1 takes the first with full membership, or else the
+  /// first with limited membership.
   int ib_pkey = -1;
   /// This rank acts as if it had no RDMA adapter. Unlike with `transports`, the other ranks need not do the same.
   bool ib_disable = false;

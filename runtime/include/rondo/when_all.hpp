@@ -21,7 +21,7 @@ class future_join {
   /// `store(values, value)` puts the result of `source` in its place.
   template <class T, class Store>
   static void add(const std::shared_ptr<future_join>& self, future_chain& chain, future<T> source, Store store) {
-    future_access::link(std::move(source), chain, [self, store](std::exception_ptr thrown, stored<T> value) {
+    future_access::link(std::move(source), chain, [=](std::exception_ptr thrown, stored<T> value) {
       {
         const std::lock_guard lock(self->mutex_);
         if (!self->first_error_) self->first_error_ = std::move(thrown);

@@ -1,4 +1,4 @@
-#include "collectives/recovery/council.hpp"
+#include "collectives/recovery/agreement_driver.hpp"
 
 #include "net/bootstrap/reach.hpp"
 #include "net/socket/system_calls.hpp"
@@ -13,35 +13,35 @@ namespace {
 constexpr std::chrono::microseconds pause_for_each_rank{100};
 constexpr std::chrono::microseconds longest_pause_in_telling{50'000};
 
-using framed_stance = std::shared_ptr<const std::vector<std::byte>>;
+using framed_message = std::shared_ptr<const std::vector<std::byte>>;
 
-framed_stance frame_of(const stance& told) {
+framed_message frame_of(const agreement_message& told) {
   return std::make_shared<const std::vector<std::byte>>(encode(encode(told)));
 }
 
-asio::awaitable<void> repeat_decision(socket caller, framed_stance decided) {
+asio::awaitable<void> repeat_decision(socket caller, framed_message decided) {
   co_await caller.async_send(*decided);
   // Closing with unread input could lose what was sent, so the caller hangs up first.
   for (;;) co_await receive_frame(caller, join_reply::longest);
 }
 
 // Gives an agreement its connections, its proofs of death and its clock.
-class council : public std::enable_shared_from_this<council> {
+class agreement_driver : public std::enable_shared_from_this<agreement_driver> {
  public:
-  council(std::shared_ptr<switchboard> board, std::shared_ptr<const roster> job, agreement::setup given)
+  agreement_driver(std::shared_ptr<switchboard> board, std::shared_ptr<const roster> job, agreement::setup given)
       : board_(std::move(board)),
         job_(std::move(job)),
         rank_(given.rank),
         state_(std::move(given), clock::now()),
         changed_(board_->strand()) {}
 
-  asio::awaitable<void> sit() {
+  asio::awaitable<void> run() {
     board_->connect(group(),
                     [weak = weak_from_this()](socket caller) { return converse(weak.lock(), std::move(caller)); });
     for (time_point next = react(); !state_.is_over(); next = react()) co_await changed_.wait(next);
   }
 
-  void adjourn() {
+  void stop() {
     is_adjourned_ = true;
     if (state_.decision() == nullptr) {
       board_->disconnect(group());
@@ -56,8 +56,8 @@ class council : public std::enable_shared_from_this<council> {
     }
   }
 
-  succession result() const {
-    const succession* const decided = state_.decision();
+  recovery_decision result() const {
+    const recovery_decision* const decided = state_.decision();
     if (decided == nullptr) throw error(lack_of_quorum());
     if (std::ranges::binary_search(decided->survivors, rank_)) return *decided;
     const std::string& host = job_->members[rank_].host;
@@ -87,11 +87,11 @@ class council : public std::enable_shared_from_this<council> {
     follow_contacts();
     if (now < next_telling_ && !state_.is_over()) return std::min(state_.alarm(), next_telling_);
     std::erase_if(lines_, [](const std::weak_ptr<line>& each) { return each.expired(); });
-    std::map<std::uint64_t, framed_stance> frames;
+    std::map<std::uint64_t, framed_message> frames;
     for (const std::weak_ptr<line>& each : lines_) {
       const std::shared_ptr<line> to = each.lock();
       if (to->is_sending || to->told == state_.version() || (to->told != 0 && !to->has_spoken)) continue;
-      framed_stance& frame = frames[to->told];
+      framed_message& frame = frames[to->told];
       if (!frame) frame = frame_of(state_.current(now, to->told));
       tell(to, frame);
       next_telling_ = now + std::min(pause_for_each_rank * job_->size(), longest_pause_in_telling);
@@ -99,7 +99,7 @@ class council : public std::enable_shared_from_this<council> {
     return state_.alarm();
   }
 
-  void tell(const std::shared_ptr<line>& to, const framed_stance& frame) {
+  void tell(const std::shared_ptr<line>& to, const framed_message& frame) {
     to->told = state_.version();
     to->is_sending = true;
     to->connection.async_send(*frame, [self = shared_from_this(), to, frame](error_code) {
@@ -120,7 +120,7 @@ class council : public std::enable_shared_from_this<council> {
   }
 
   // Throws when the connection ends.
-  static asio::awaitable<void> converse(std::shared_ptr<council> self, socket connection) {
+  static asio::awaitable<void> converse(std::shared_ptr<agreement_driver> self, socket connection) {
     if (!self || self->is_adjourned_) co_return;
     // A caller whose host has fallen silent must not keep a descriptor for good.
     keep_alive(connection.native_handle(), self->limits_.stuck);
@@ -128,16 +128,16 @@ class council : public std::enable_shared_from_this<council> {
     self->lines_.push_back(with);
     self->changed_.notify();
     for (;;) {
-      auto theirs = co_await receive_message<stance>(with->connection, join_reply::longest);
+      auto theirs = co_await receive_message<agreement_message>(with->connection, join_reply::longest);
       const std::uint64_t before = self->state_.version();
       self->state_.hear(std::move(theirs), clock::now());
       if (!std::exchange(with->has_spoken, true) || self->state_.version() != before) self->changed_.notify();
     }
   }
 
-  static asio::awaitable<void> stay_in_touch(std::shared_ptr<council> self, int peer) {
+  static asio::awaitable<void> stay_in_touch(std::shared_ptr<agreement_driver> self, int peer) {
     constexpr clock::duration longest_pause = std::chrono::milliseconds(100);
-    const clock::duration longest_silence = longest_silence_in_council(self->board_->settings(), *self->job_);
+    const clock::duration longest_silence = longest_silence_in_agreement(self->board_->settings(), *self->job_);
     clock::duration patience = longest_silence;
     for (clock::duration pause = std::chrono::microseconds(100); !self->is_adjourned_;
          pause = std::min(2 * pause, longest_pause)) {
@@ -150,7 +150,7 @@ class council : public std::enable_shared_from_this<council> {
       } catch (const error& trouble) {
         self->board_->log().debug("recovery: rank {}: {}", peer, trouble.what());
         const bool is_silent = trouble.code() == errc::unreachable;
-        if (trouble.code() == errc::connection_refused) self->state_.bury(peer);
+        if (trouble.code() == errc::connection_refused) self->state_.mark_dead(peer);
         if (is_silent && !has_connected) self->state_.note_silence(peer, clock::now());
         // The silence for which the kernel has ended a connection counts too.
         patience = longest_silence - (is_silent ? self->limits_.stuck : clock::duration::zero());
@@ -217,22 +217,22 @@ class council : public std::enable_shared_from_this<council> {
 
 }  // namespace
 
-clock::duration longest_silence_in_council(const options& settings, const roster& job) {
+clock::duration longest_silence_in_agreement(const options& settings, const roster& job) {
   const outage_limits limits(settings.unreachable_timeout, job.network);
-  return limits.give_up - std::min<clock::duration>(agreement::answer_time_for(job.size()), limits.stuck);
+  return limits.give_up - std::min<clock::duration>(agreement::phase_timeout_for(job.size()), limits.stuck);
 }
 
-asio::awaitable<succession> hold_council(std::shared_ptr<switchboard> board, std::shared_ptr<const roster> job,
-                                         agreement::setup given) {
-  const auto meeting = std::make_shared<council>(std::move(board), std::move(job), std::move(given));
+asio::awaitable<recovery_decision> run_agreement(std::shared_ptr<switchboard> board, std::shared_ptr<const roster> job,
+                                                 agreement::setup given) {
+  const auto driver = std::make_shared<agreement_driver>(std::move(board), std::move(job), std::move(given));
   try {
-    co_await meeting->sit();
+    co_await driver->run();
   } catch (...) {
-    meeting->adjourn();
+    driver->stop();
     throw;
   }
-  meeting->adjourn();
-  co_return meeting->result();
+  driver->stop();
+  co_return driver->result();
 }
 
 }  // namespace rondo::detail

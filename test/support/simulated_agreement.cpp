@@ -1,4 +1,4 @@
-#include "test/support/simulated_council.hpp"
+#include "test/support/simulated_agreement.hpp"
 
 #include "net/wire/wire.hpp"
 
@@ -10,7 +10,7 @@ namespace rondo::test {
 
 using namespace detail;
 
-void simulated_council::arrive(duration when, duration patience, agreement::setup given, bool writes_off) {
+void simulated_agreement::arrive(duration when, duration patience, agreement::setup given, bool writes_off) {
   const int rank = given.rank;
   ranks_[rank].arrives = dawn + when;
   on_rank(dawn + when, rank, [this, rank, patience, given, writes_off]() mutable {
@@ -24,24 +24,24 @@ void simulated_council::arrive(duration when, duration patience, agreement::setu
   });
 }
 
-void simulated_council::kill(duration when, int rank) {
+void simulated_agreement::kill(duration when, int rank) {
   at(dawn + when, [this, rank] {
     ranks_[rank].was_stopped = true;
     leave(rank, true);
   });
 }
 
-void simulated_council::cancel(duration when, int rank) {
+void simulated_agreement::cancel(duration when, int rank) {
   on_rank(dawn + when, rank, [this, rank] {
-    if (is_sitting(rank)) kill(now_ - dawn, rank);
+    if (is_taking_part(rank)) kill(now_ - dawn, rank);
   });
 }
 
-void simulated_council::reset(duration when, int rank) {
+void simulated_agreement::reset(duration when, int rank) {
   at(dawn + when, [this, rank] { hang_up([&](line ends) { return ends.first == rank; }); });
 }
 
-void simulated_council::run() {
+void simulated_agreement::run() {
   for (int events = 0; !agenda_.empty(); ++events) {
     if (events > 5'000'000) throw std::logic_error("the ranks never stop talking");
     const auto next = agenda_.extract(agenda_.begin());
@@ -49,15 +49,15 @@ void simulated_council::run() {
     next.mapped()();
   }
   for (int rank = 0; rank < std::ssize(ranks_); ++rank) {
-    if (is_sitting(rank)) throw std::logic_error(fmt::format("rank {} hangs in its recovery", rank));
+    if (is_taking_part(rank)) throw std::logic_error(fmt::format("rank {} hangs in its recovery", rank));
   }
 }
 
-const succession* simulated_council::decision(int rank) const {
+const recovery_decision* simulated_agreement::decision(int rank) const {
   return ranks_[rank].state ? ranks_[rank].state->decision() : nullptr;
 }
 
-void simulated_council::on_rank(time_point when, int rank, std::function<void()> event) {
+void simulated_agreement::on_rank(time_point when, int rank, std::function<void()> event) {
   at(when, [this, rank, event = std::move(event)]() mutable {
     const time_point runs = std::max(ranks_[rank].frozen.first_outside(now_), ranks_[rank].arrives);
     runs == now_ || ranks_[rank].is_gone ? event() : on_rank(runs, rank, std::move(event));
@@ -65,25 +65,25 @@ void simulated_council::on_rank(time_point when, int rank, std::function<void()>
 }
 
 // Most packets are fast, and a few are overtaken by a whole ballot.
-void simulated_council::after_trip(int from, int to, std::function<void()> event) {
+void simulated_agreement::after_trip(int from, int to, std::function<void()> event) {
   time_point arrives = now_ + std::chrono::microseconds(random_.below(random_.one_in(16) ? 20'000 : 500));
   if (const auto cut = cuts_.find(std::minmax(from, to)); cut != cuts_.end())
     arrives = cut->second.first_outside(arrives);
   on_rank(arrives, to, std::move(event));
 }
 
-bool simulated_council::is_sitting(int rank) const {
+bool simulated_agreement::is_taking_part(int rank) const {
   return !ranks_[rank].is_gone && ranks_[rank].state && !ranks_[rank].state->is_over();
 }
 
-// Does for an agreement what its council would.
-void simulated_council::react(int rank) {
+// Does for an agreement what its driver would.
+void simulated_agreement::react(int rank) {
   participant& self = ranks_[rank];
   self.state->advance(now_);
   if (self.state->is_over()) {
     ended_ = now_;
     tell(rank);
-    const succession* const decided = self.state->decision();
+    const recovery_decision* const decided = self.state->decision();
     return leave(rank, decided == nullptr || !std::ranges::binary_search(decided->survivors, rank));
   }
   if (now_ >= self.must_end_by) throw std::logic_error(fmt::format("rank {} overruns its deadline", rank));
@@ -98,19 +98,19 @@ void simulated_council::react(int rank) {
   }
   if (std::exchange(self.alarm, self.state->alarm()) == self.state->alarm()) return;
   on_rank(self.alarm, rank, [this, rank, set_for = self.alarm] {
-    if (is_sitting(rank) && ranks_[rank].alarm == set_for) react(rank);
+    if (is_taking_part(rank) && ranks_[rank].alarm == set_for) react(rank);
   });
 }
 
 // A call to a rank that is not running waits in its backlog, and is made again in case that rank has died meanwhile.
-void simulated_council::dial(line ends) {
+void simulated_agreement::dial(line ends) {
   const auto [caller, callee] = ends;
-  if (!is_sitting(caller) || !ranks_[caller].contacts.contains(callee)) return stop_dialling(ends);
+  if (!is_taking_part(caller) || !ranks_[caller].contacts.contains(callee)) return stop_dialling(ends);
   const auto refuse = [this, ends] {
     stop_dialling(ends);
-    if (!is_sitting(ends.first)) return;
+    if (!is_taking_part(ends.first)) return;
     any_burial_ = true;
-    ranks_[ends.first].state->bury(ends.second);
+    ranks_[ends.first].state->mark_dead(ends.second);
     react(ends.first);
   };
   const participant& other = ranks_[callee];
@@ -125,7 +125,7 @@ void simulated_council::dial(line ends) {
     return on_rank(now_ + pause, caller, [this, ends] { dial(ends); });
   }
   after_trip(caller, callee, [this, ends] {
-    if (ranks_[ends.second].is_gone || !is_sitting(ends.first)) return dial(ends);
+    if (ranks_[ends.second].is_gone || !is_taking_part(ends.first)) return dial(ends);
     stop_dialling(ends);
     if (!ranks_[ends.first].contacts.contains(ends.second) || !lines_.insert(ends).second) return;
     for (const int end : {ends.first, ends.second}) {
@@ -136,23 +136,23 @@ void simulated_council::dial(line ends) {
   });
 }
 
-void simulated_council::stop_dialling(line ends) {
+void simulated_agreement::stop_dialling(line ends) {
   for (const int end : {ends.first, ends.second}) ranks_[end].dialling.erase(ends);
 }
 
-void simulated_council::count_connections(int rank) {
+void simulated_agreement::count_connections(int rank) {
   const participant& self = ranks_[rank];
   if (!self.is_gone)
     most_connections_ = std::max(most_connections_, static_cast<int>(self.told.size() + self.dialling.size()));
 }
 
 // Tells the caller what its kernel would of the callee's host, for as long as that is a contact.
-void simulated_council::watch_host(line ends) {
+void simulated_agreement::watch_host(line ends) {
   if (!watched_.insert(ends).second) return;
   on_rank(now_ + longest_silence / 3, ends.first, [this, ends] {
     watched_.erase(ends);
     const auto [caller, callee] = ends;
-    if (!is_sitting(caller) || !ranks_[caller].contacts.contains(callee)) return;
+    if (!is_taking_part(caller) || !ranks_[caller].contacts.contains(callee)) return;
     const auto cut = cuts_.find(std::minmax(caller, callee));
     const bool is_cut = cut != cuts_.end() && cut->second.first_outside(now_) != now_;
     ranks_[caller].state->note_contact(callee, !is_cut);
@@ -163,22 +163,22 @@ void simulated_council::watch_host(line ends) {
   });
 }
 
-void simulated_council::tell(int rank) {
+void simulated_agreement::tell(int rank) {
   participant& self = ranks_[rank];
   self.will_tell = false;
   for (auto& [over, told] : self.told) {
     if (told == self.state->version()) continue;
     const int to = over.first == rank ? over.second : over.first;
     const std::vector<std::byte> news = encode(self.state->current(now_, std::exchange(told, self.state->version())));
-    after_trip(rank, to, [this, to, over = over, news] {
-      if (!is_sitting(to) || (!lines_.contains(over) && random_.one_in(2))) return;
-      ranks_[to].state->hear(decode<stance>(news), now_);
+    after_trip(rank, to, [this, to, line = over, news] {
+      if (!is_taking_part(to) || (!lines_.contains(line) && random_.one_in(2))) return;
+      ranks_[to].state->hear(decode<agreement_message>(news), now_);
       react(to);
     });
   }
 }
 
-void simulated_council::hang_up(const std::function<bool(line)>& which) {
+void simulated_agreement::hang_up(const std::function<bool(line)>& which) {
   std::erase_if(lines_, [&](line ends) {
     if (!which(ends)) return false;
     ranks_[ends.first].told.erase(ends);
@@ -188,7 +188,7 @@ void simulated_council::hang_up(const std::function<bool(line)>& which) {
   });
 }
 
-void simulated_council::leave(int rank, bool is_gone) {
+void simulated_agreement::leave(int rank, bool is_gone) {
   ranks_[rank].is_gone = is_gone;
   hang_up([&](line ends) { return ends.first == rank || ends.second == rank; });
 }

@@ -6,12 +6,12 @@
 namespace rondo::detail {
 
 /// For `agreement::setup`, such that a silent rank costs no more than `RONDO_UNREACHABLE_TIMEOUT` in all.
-clock::duration longest_silence_in_council(const options& settings, const roster& job);
+clock::duration longest_silence_in_agreement(const options& settings, const roster& job);
 
 /// Runs an `agreement` among the ranks of `job`, on the switchboard's strand. Throws `no_quorum` unless it yields a
-/// succession that has this rank. The switchboard repeats the decision to latecomers until it has
+/// decision that has this rank. The switchboard repeats the decision to latecomers until it has
 /// `most_concluded` newer ones.
-asio::awaitable<succession> hold_council(std::shared_ptr<switchboard> board, std::shared_ptr<const roster> job,
-                                         agreement::setup given);
+asio::awaitable<recovery_decision> run_agreement(std::shared_ptr<switchboard> board, std::shared_ptr<const roster> job,
+                                                 agreement::setup given);
 
 }  // namespace rondo::detail

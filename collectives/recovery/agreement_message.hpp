@@ -15,7 +15,7 @@ struct ballot {
 };
 
 /// What follows a communicator: the value that its ranks agree on.
-struct succession {
+struct recovery_decision {
   /// The id of the new roster.
   std::uint64_t group = 0;
   std::uint64_t first_incomplete = 0;
@@ -34,14 +34,14 @@ struct vote {
   std::uint32_t version = 1;
   std::uint64_t first_incomplete = 0;
   /// The others gave up waiting for it before, and so may have gone on without it long ago.
-  bool overslept = false;
+  bool was_late = false;
   /// The processes that it would let in.
   std::vector<member> applicants;
   ballot promised;
   ballot accepted;
 
   static void fields(auto& self, auto& wire) {
-    wire(self.rank, self.version, self.first_incomplete, self.overslept, self.applicants, self.promised, self.accepted);
+    wire(self.rank, self.version, self.first_incomplete, self.was_late, self.applicants, self.promised, self.accepted);
   }
 };
 
@@ -53,7 +53,7 @@ struct silence_count {
 
 /// What a rank knows in an agreement, and the only message. Knowledge only grows, so these may be repeated or
 /// reordered.
-struct stance {
+struct agreement_message {
   std::int32_t rank = 0;
   /// How much longer it will wait for absent ranks.
   std::uint64_t patience_ms = 0;
@@ -63,9 +63,9 @@ struct stance {
   ballot promised;
   /// The latest ballot in which any rank has accepted a value, and that value.
   ballot proposed;
-  succession value;
+  recovery_decision value;
   bool is_decided = false;
-  /// Those that are new since the last stance on this connection.
+  /// Those that are new since the last message on this connection.
   std::vector<vote> votes;
 
   static void fields(auto& self, auto& wire) {

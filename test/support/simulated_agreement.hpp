@@ -8,7 +8,7 @@
 namespace rondo::test {
 
 /// The real `agreement`s of a job, on a virtual clock and on connections that delay, reorder, break and lose messages.
-class simulated_council {
+class simulated_agreement {
  public:
   using duration = detail::clock::duration;
 
@@ -18,7 +18,7 @@ class simulated_council {
   static constexpr duration for_good = std::chrono::hours(1);
   static constexpr duration longest_silence = std::chrono::milliseconds(1500);
 
-  simulated_council(dice& random, int size) : random_(random), ranks_(size) {}
+  simulated_agreement(dice& random, int size) : random_(random), ranks_(size) {}
 
   /// The rank calls for a recovery at `when`, with a deadline `patience` later. If it `writes_off`, it does so after
   /// `longest_silence`.
@@ -40,7 +40,7 @@ class simulated_council {
   void run();
 
   /// What the rank had learnt by its end, whether or not that has it as a member.
-  const detail::succession* decision(int rank) const;
+  const detail::recovery_decision* decision(int rank) const;
   /// It has died, given up, or learnt that it was left out.
   bool is_gone(int rank) const { return ranks_[rank].is_gone; }
   bool was_stopped(int rank) const { return ranks_[rank].was_stopped; }
@@ -81,7 +81,7 @@ class simulated_council {
   void at(detail::time_point when, std::function<void()> event) { agenda_.emplace(when, std::move(event)); }
   void on_rank(detail::time_point when, int rank, std::function<void()> event);
   void after_trip(int from, int to, std::function<void()> event);
-  bool is_sitting(int rank) const;
+  bool is_taking_part(int rank) const;
   void react(int rank);
   void dial(line ends);
   void stop_dialling(line ends);
