@@ -5,6 +5,8 @@
 #include "apps/nccl/status.hpp"
 #include "runtime/os/per_process.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 #include <charconv>

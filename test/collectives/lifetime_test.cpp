@@ -128,7 +128,8 @@ BOOST_AUTO_TEST_CASE(a_split_that_one_rank_gives_up_ends_on_all) {
         co_await failure_of(comm.async_wait_failure());
       }
       // Rank 0's listener stays bound meanwhile, but takes no calls.
-      for (++ended; ended < 2;) co_await pause_for(1ms);
+      ++ended;
+      while (ended < 2) co_await pause_for(1ms);
     });
     BOOST_TEST(ended == 2);
   }

@@ -124,19 +124,16 @@ BOOST_AUTO_TEST_CASE(the_survivors_of_a_kill_go_on) {
         expected.new_ranks.push_back(rank == victim ? -1 : static_cast<int>(survivors.size()));
         if (rank != victim) survivors.push_back(rank);
       }
-      forked_job(size, test_options(link),
-                 [&, size = size, victim = victim](communicator& comm) -> asio::awaitable<void> {
-                   const int name = comm.rank();
-                   require(!comm.recovery(), "a join has a predecessor");
-                   co_await lose(comm, victim, SIGKILL, *passed);
-                   const failure why = co_await failure_of(comm.async_barrier());
-                   require(why.code == errc::rank_died, why.message);
-                   comm = co_await comm.async_recover();
-                   require(comm.recovery() == expected && comm.rank() == expected.new_ranks[name],
-                           "the recovery is wrong");
-                   require(co_await attendance(comm, name) == (1 << size) - 1 - (1 << victim), "the sum is wrong");
-                 })
-          .expect_success(survivors);
+      forked_job(size, test_options(link), [&](communicator& comm) -> asio::awaitable<void> {
+        const int name = comm.rank();
+        require(!comm.recovery(), "a join has a predecessor");
+        co_await lose(comm, victim, SIGKILL, *passed);
+        const failure why = co_await failure_of(comm.async_barrier());
+        require(why.code == errc::rank_died, why.message);
+        comm = co_await comm.async_recover();
+        require(comm.recovery() == expected && comm.rank() == expected.new_ranks[name], "the recovery is wrong");
+        require(co_await attendance(comm, name) == (1 << size) - 1 - (1 << victim), "the sum is wrong");
+      }).expect_success(survivors);
     }
   }
 }
@@ -168,7 +165,7 @@ BOOST_AUTO_TEST_CASE(a_frozen_rank_is_left_out_and_learns_so_when_it_wakes) {
     const auto passed = shared_value<int>();
     const auto gone_on = shared_value<int>();
     const auto has_learnt = shared_value<bool>();
-    forked_job job(3, test_options(link), [&, sleeper = sleeper](communicator& comm) -> asio::awaitable<void> {
+    forked_job job(3, test_options(link), [&](communicator& comm) -> asio::awaitable<void> {
       const int name = comm.rank();
       co_await lose(comm, sleeper, SIGSTOP, *passed);
       co_await failure_of(comm.async_barrier(within(200ms)));

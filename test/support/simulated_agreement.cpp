@@ -170,8 +170,8 @@ void simulated_agreement::tell(int rank) {
     if (told == self.state->version()) continue;
     const int to = over.first == rank ? over.second : over.first;
     const std::vector<std::byte> news = encode(self.state->current(now_, std::exchange(told, self.state->version())));
-    after_trip(rank, to, [this, to, line = over, news] {
-      if (!is_taking_part(to) || (!lines_.contains(line) && random_.one_in(2))) return;
+    after_trip(rank, to, [this, to, connection = over, news] {
+      if (!is_taking_part(to) || (!lines_.contains(connection) && random_.one_in(2))) return;
       ranks_[to].state->hear(decode<agreement_message>(news), now_);
       react(to);
     });

@@ -16,7 +16,9 @@ memory_pool::block take(memory_pool& pool, std::size_t bytes) {
 
 BOOST_AUTO_TEST_CASE(a_block_is_used_again_until_memory_runs_out) {
   memory_pool pool;
-  const std::byte* const first = take(pool, 1024).get();
+  auto block = take(pool, 1024);
+  const std::byte* const first = block.get();
+  block.reset();
   BOOST_TEST((take(pool, 1024).get() == first));
   emulation::fail_call("cudaMalloc", cudaErrorMemoryAllocation);
   take(pool, 2048);

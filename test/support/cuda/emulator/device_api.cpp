@@ -2,7 +2,8 @@
 
 #include "test/support/cuda/emulator/streams.hpp"
 
-#include <fmt/core.h>
+// With core.h alone, clang asks for a symbol that a libfmt built by g++ has under another name.
+#include <fmt/format.h>
 
 #include <strings.h>
 
