@@ -21,6 +21,7 @@ compile test/apps/consumer/main.cpp consumer
 [[ $(prefix/bin/rondo-run -n 2 --no-tag prefix/bin/consumer | uniq) == "the mean rank is 0.5" ]]
 compile apps/ring_demo/main.cpp ring_demo
 prefix/bin/ring_demo -b 1M | grep verified
+"$compiler" -std=c++20 -fsyntax-only -w "${flags[@]}" test/apps/consumer/cuda.cpp
 for example in elastic_training http_server; do
   compile "apps/examples/$example.cpp" "$example"
   bash "test/apps/${example}_test.sh" "$work/prefix/bin"

@@ -278,4 +278,34 @@ BOOST_FIXTURE_TEST_CASE(other_coroutines_await_cancel_and_drop_a_future, office)
   BOOST_TEST(results[3].empty());
 }
 
+// As Boost.Cobalt's does, its promise has an executor.
+struct task_on_executor {
+  struct promise_type {
+    promise_type(asio::io_context& home, auto&&... /*others*/) : executor(home.get_executor()) {}
+    task_on_executor get_return_object() { return {}; }
+    std::suspend_never initial_suspend() { return {}; }
+    std::suspend_never final_suspend() noexcept { return {}; }
+    void return_void() {}
+    void unhandled_exception() { std::terminate(); }
+    asio::io_context::executor_type get_executor() const { return executor; }
+
+    asio::io_context::executor_type executor;
+  };
+};
+
+task_on_executor store_result(asio::io_context& /*home*/, future<int> awaited, int& result) {
+  result = co_await awaited;
+}
+
+BOOST_FIXTURE_TEST_CASE(a_coroutine_is_resumed_on_its_own_executor, office) {
+  asio::io_context home;
+  int result = 0;
+  store_result(home, ask(), result);
+  owner->waiting.back().succeed(7);
+  run();
+  BOOST_TEST(result == 0);
+  home.run();
+  BOOST_TEST(result == 7);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
