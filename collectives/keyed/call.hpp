@@ -20,7 +20,7 @@ class keyed_call final : public run_links, public unlinking_hook {
     channel_table channels;
     keyed_inbox inbox{channels.memory()};
     std::map<int, keyed_peer> peers;
-    /// Every call uses the same one.
+    /// One barrier operation, shared by all calls.
     operation opening_barrier;
     time_point now;
 

@@ -176,7 +176,7 @@ void agreement::choose_contacts(time_point now) {
   if (std::ssize(contacts_) + 1 < living()) is_due_or_set_alarm(began_ + ((round + 1) * phase_timeout_), now);
 }
 
-// A leader gets three terms: one to learn who is present, and one for each phase of Paxos. Then it is replaced.
+// A leader gets three phase timeouts before it is replaced: one to learn who is present, and two for Paxos.
 void agreement::follow(time_point now) {
   if (!is_due_or_set_alarm(later_by(std::max(deadline_, leader_since_), 3 * phase_timeout_), now)) return;
   deposed_.insert(leader_);

@@ -42,7 +42,7 @@ class agreement_driver : public std::enable_shared_from_this<agreement_driver> {
   }
 
   void stop() {
-    is_adjourned_ = true;
+    is_stopped_ = true;
     if (state_.decision() == nullptr) {
       board_->disconnect(group());
     } else {
@@ -121,7 +121,7 @@ class agreement_driver : public std::enable_shared_from_this<agreement_driver> {
 
   // Throws when the connection ends.
   static asio::awaitable<void> converse(std::shared_ptr<agreement_driver> self, socket connection) {
-    if (!self || self->is_adjourned_) co_return;
+    if (!self || self->is_stopped_) co_return;
     // A caller whose host has fallen silent must not keep a descriptor for good.
     keep_alive(connection.native_handle(), self->limits_.stuck);
     const auto with = std::make_shared<line>(line{std::move(connection)});
@@ -139,7 +139,7 @@ class agreement_driver : public std::enable_shared_from_this<agreement_driver> {
     constexpr clock::duration longest_pause = std::chrono::milliseconds(100);
     const clock::duration longest_silence = longest_silence_in_agreement(self->board_->settings(), *self->job_);
     clock::duration patience = longest_silence;
-    for (clock::duration pause = std::chrono::microseconds(100); !self->is_adjourned_;
+    for (clock::duration pause = std::chrono::microseconds(100); !self->is_stopped_;
          pause = std::min(2 * pause, longest_pause)) {
       bool has_connected = false;
       try {
@@ -212,7 +212,7 @@ class agreement_driver : public std::enable_shared_from_this<agreement_driver> {
   std::map<int, task_group> contacts_;
   std::vector<std::weak_ptr<line>> lines_;
   time_point next_telling_;
-  bool is_adjourned_ = false;
+  bool is_stopped_ = false;
 };
 
 }  // namespace

@@ -44,7 +44,7 @@ struct member {
 
 /// The ranks of one communicator, in order.
 struct roster {
-  /// Random and never 0. It keeps apart the connections of communicators that share listeners, and of epochs.
+  /// Random and never 0. It keeps apart the connections of communicators that share listeners, and of successors.
   std::uint64_t group = 0;
   std::vector<member> members;
   /// Fixed at the join, for all the communicators that descend from it.

@@ -68,7 +68,7 @@ BOOST_AUTO_TEST_CASE(a_rank_that_is_busy_until_just_before_the_deadline_stays) {
   }
 }
 
-BOOST_AUTO_TEST_CASE(a_rank_that_overslept_does_not_outlive_the_others_alone) {
+BOOST_AUTO_TEST_CASE(a_rank_that_was_late_does_not_outlive_the_others_alone) {
   const failure silence{errc::timed_out, "", {{2, ""}}};
   BOOST_TEST(winners(3, {0, 1}, {}, silence).empty());
   BOOST_TEST(winners(3, {0}, {}, silence) == std::vector<int>({1, 2}));

@@ -218,7 +218,7 @@ class epoch {
 
   duration any_length() { return random_.one_in(3) ? simulated_agreement::for_good : within(4 * patience); }
 
-  // Ballots take place as soon as all have arrived, or else at the deadline and in the terms after it.
+  // Ballots take place as soon as all have arrived, or else at the deadline and after each phase timeout.
   duration any_moment() {
     if (random_.one_in(8)) return within(3 * patience);
     const duration overtime = random_.one_in(2) ? 0s : random_.below(5) * agreement::phase_timeout_for(size_);

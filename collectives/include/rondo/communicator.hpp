@@ -29,10 +29,10 @@ class session;
 /// in no particular order.
 ///
 /// @par Errors
-/// A call that is refused fails alone, as if it had not been made: with `invalid_argument`, or with `limit_reached` if
-/// too many are outstanding. Other errors fail the communicator on every rank: most often `rank_died`, `rank_left`,
-/// `unreachable`, `aborted`, `mismatch` or `timed_out`. A call with a key or `fail_alone`, and a receive with no
-/// deadline, spare it in the cases that docs/embedding.md lists.
+/// A call that is refused fails alone, as if it had not been made: with `invalid_argument`, with `limit_reached` if
+/// too many are outstanding, or with `closed` after `async_close`. Other errors fail the communicator on every rank:
+/// most often `rank_died`, `rank_left`, `unreachable`, `aborted`, `mismatch` or `timed_out`. A call with a key or
+/// `fail_alone`, and a receive with no deadline, spare it in the cases that docs/embedding.md lists.
 ///
 /// @par Cancellation
 /// Terminal cancellation fails the communicator on every rank, unless the call has a key or `fail_alone`.
@@ -69,9 +69,10 @@ class communicator {
   /// it.
   std::optional<rondo::recovery> recovery() const;
   /// Where `rank` listens, as a newcomer's `options::root`. Several ranks' may be joined with commas.
+  /// Throws `invalid_argument` if there is no such rank.
   std::string address_of(int rank) const;
   /// A random number that names `rank`'s process. It is the same on all ranks, and in all the communicators that
-  /// descend from its join, whatever its rank becomes.
+  /// descend from its join, whatever its rank becomes. Throws `invalid_argument` if there is no such rank.
   std::uint64_t member_id(int rank) const;
   /// How many processes have applied to this rank, and wait to be let in. No other rank takes part in this call.
   int applicants() const;
@@ -80,6 +81,7 @@ class communicator {
   void abort(std::string_view reason = {}) noexcept;
 
   /// A buffer that saves a copy whenever it is sent by shared memory or RDMA. No other rank takes part in this call.
+  /// Throws `error` if the memory cannot be had.
   template <element T>
   shared_buffer<T> allocate(std::size_t count) {
     return {allocate_bytes(count, sizeof(T)), count};
@@ -87,6 +89,7 @@ class communicator {
 
   /// Lets RDMA links send any part of `memory` without a copy, until the result is destroyed. It holds for all that
   /// descend from this communicator's join, and does nothing for device memory. No other rank takes part in this call.
+  /// Throws `invalid_argument` if `memory` is null or impossibly large.
   registration register_buffer(const_buffer_view memory);
 
   /// Every rank's `output` becomes the reduction of all ranks' `input`, with the same bits everywhere.
@@ -313,11 +316,11 @@ class communicator {
 
   /// Yields the communicator in which the survivors go on, and first aborts this one if it has not failed. Ranks that
   /// are dead or unreachable, or have not called it by the deadline, are left out. One that is left out, or is in a
-  /// minority, gets `no_quorum`.
-  /// A communicator has one successor and one try at it. If a member fails meanwhile, the successor may have failed
-  /// already, and is recovered in its turn. docs/recovery.md is the manual.
+  /// minority, gets `no_quorum`. A communicator has one successor and one try at it. If a member fails meanwhile, the
+  /// successor may have failed already, and is recovered in its turn. docs/recovery.md is the manual.
   ///
-  /// Completes as `void(error_code, communicator)`. Cancelling it leaves this rank out.
+  /// Completes as `void(error_code, communicator)`. Cancelling it leaves this rank out. With a key or `fail_alone`, it
+  /// fails with `invalid_argument`.
   template <detail::options_or_token<communicator> Options = call_options, token_for<communicator> Token = as_future_t>
   auto async_recover(Options&& options = {}, Token&& token = {}) {
     return regroup(occasion::recovery, std::forward<Options>(options), std::forward<Token>(token));
@@ -326,7 +329,8 @@ class communicator {
   /// A collective that ends this communicator, and yields a successor that also has all ranks' `applicants()`, as its
   /// last ranks. If this one fails meanwhile, it acts as `async_recover`.
   ///
-  /// Completes as `void(error_code, communicator)`. Cancelling it leaves this rank out.
+  /// Completes as `void(error_code, communicator)`. Cancelling it leaves this rank out. With a key or `fail_alone`, it
+  /// fails with `invalid_argument`.
   template <detail::options_or_token<communicator> Options = call_options, token_for<communicator> Token = as_future_t>
   auto async_admit(Options&& options = {}, Token&& token = {}) {
     return regroup(occasion::admission, std::forward<Options>(options), std::forward<Token>(token));

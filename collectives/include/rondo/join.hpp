@@ -42,7 +42,7 @@ auto async_join_running(const boost::asio::any_io_executor& executor, options se
 /// Makes all the ranks of a job in this process, in rank order. Of `settings`, the rank, size, root and secret are
 /// unused.
 ///
-/// Completes as `void(error_code, std::vector<communicator>)`.
+/// Completes as `void(error_code, std::vector<communicator>)`. After an error or a cancellation, the vector is empty.
 template <token_for<std::vector<communicator>> Token = as_future_t>
 auto async_join_local(const boost::asio::any_io_executor& executor, int ranks, options settings = {},
                       Token&& token = {}) {

@@ -52,7 +52,7 @@ class message {
   std::span<const T> as() const& {
     return {static_cast<const T*>(data_as(dtype_of<T>, sizeof(T))), count()};
   }
-  /// The same, whatever their type.
+  /// The elements as bytes, whatever their type.
   std::span<const std::byte> bytes() const& noexcept { return {memory_.get(), count() * element_size_}; }
   // Those of a temporary would dangle.
   template <element T>

@@ -9,13 +9,13 @@
 namespace rondo {
 
 /// A built-in reduction, or none. The values travel between ranks, so they never change.
+///
+/// For `bool`, `sum` and `max` are "or", `prod` and `min` are "and", and there is no `avg`.
+/// Complex numbers have only `sum` and `avg`.
 enum class reduction_kind : std::uint8_t { sum, prod, min, max, avg, bit_and, bit_or, bit_xor, user_defined };
 
 /// The enumerator's name.
 std::string_view to_string(reduction_kind kind) noexcept;
-
-// For `bool`, `sum` and `max` are "or", `prod` and `min` are "and", and there is no `avg`.
-// Complex numbers have only `sum` and `avg`.
 
 /// Integers wrap.
 inline constexpr reduction_kind sum = reduction_kind::sum;

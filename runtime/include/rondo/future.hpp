@@ -137,7 +137,8 @@ class [[nodiscard]] future : public detail::future_operation<T> {
   void detach() { this->release(); }
 
   /// Posts `function` with the result, and returns a future for what it returns or throws. A future that it returns is
-  /// unwrapped. After a failure it is skipped, and the new future fails the same way.
+  /// unwrapped. After a failure it is skipped, and the new future fails the same way. Cancelling or dropping the new
+  /// future does the same to this one's operation.
   template <class Function>
   auto then(Function function) {
     using returned = decltype(detail::invoke_with<T>(function, std::declval<detail::stored<T>>()));

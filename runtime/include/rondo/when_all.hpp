@@ -57,7 +57,7 @@ future<Result> join_futures(std::size_t count, stored<Result> values, AddAll add
 }  // namespace detail
 
 /// Waits for all the futures, even after one has failed, and then fails with the first failure seen.
-/// The result is a vector of theirs, or `void`.
+/// The result is a vector of theirs, or `void`. Cancelling or dropping it does the same to each of them.
 template <class T>
 auto when_all(std::vector<future<T>> futures) {
   using result = std::conditional_t<std::is_void_v<T>, void, std::vector<detail::stored<T>>>;

@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(Tutorial LANGUAGES CXX)
 
-find_package(Rondo 0.1 REQUIRED)
+find_package(Rondo 0.2 REQUIRED)
 
 foreach(name blocking awaiting surviving)
   add_executable(${name} ${name}.cpp)
