@@ -122,7 +122,9 @@ std::vector<ib_port> survey_ports(const options& settings, const device_opener& 
         ports.push_back(std::move(port));
       }
     } catch (const error& trouble) {
-      ports.push_back({.address = {name}, .obstacle = trouble.what()});
+      ib_port& unusable = ports.emplace_back();
+      unusable.address.adapter = name;
+      unusable.obstacle = trouble.what();
     }
   }
   return ports;

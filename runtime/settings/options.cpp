@@ -29,8 +29,8 @@ std::string text_of(const network_path& path) {
 }  // namespace
 
 std::string to_string(const network_model& value) {
-  return text_of(value.within_site) +
-         (value.between_sites == value.within_site ? "" : "," + text_of(value.between_sites));
+  if (value.between_sites == value.within_site) return text_of(value.within_site);
+  return text_of(value.within_site) + "," + text_of(value.between_sites);
 }
 
 std::string_view to_string(transport value) noexcept { return spelling_of(value, detail::transport_names); }

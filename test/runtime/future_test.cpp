@@ -19,7 +19,6 @@ BOOST_AUTO_TEST_SUITE(future_test)
 namespace asio = boost::asio;
 using namespace rondo;
 using detail::cancel_reason;
-using detail::completion;
 using test::desk;
 
 struct office {
