@@ -5,7 +5,7 @@ here=$(dirname "$(realpath "$0")")
 PATH=$PATH:/usr/sbin:/sbin
 
 if [[ -z ${RXE_INTERFACE:-} ]]; then
-  for program in qemu-system-x86_64 busybox cpio modprobe rdma xz apt-get; do
+  for program in qemu-system-x86_64 busybox cpio modprobe rdma apt-get; do
     command -v "$program" > /dev/null || { echo "skipped: $program is not installed" && exit 77; }
   done
   if [[ $(uname -m) != x86_64 ]] || ! grep -qsx ID=debian /etc/os-release; then
