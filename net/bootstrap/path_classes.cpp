@@ -22,6 +22,12 @@ std::uint64_t nearest_of(std::span<const std::uint64_t> classes, std::uint64_t v
   });
 }
 
+// The rate sizes the data in flight, so too low a class leaves the wire idle, while too high a one only costs memory.
+std::uint64_t rate_class_for(std::uint64_t mbit) {
+  mbit = std::min(mbit, rate_classes_mbit.back());
+  return *std::ranges::find_if(rate_classes_mbit, [mbit](std::uint64_t each) { return mbit <= each * 7 / 5; });
+}
+
 }  // namespace
 
 network_path classify(const probe_result& measured, bool within_site) {
@@ -30,7 +36,7 @@ network_path classify(const probe_result& measured, bool within_site) {
     path.round_trip = std::chrono::microseconds(nearest_of(round_trip_classes_us, measured.round_trip_us));
   const bool is_rdma = within_site && measured.rdma_bits_per_second != 0 && path.round_trip <= longest_in_a_data_centre;
   if (const std::uint64_t rate = is_rdma ? measured.rdma_bits_per_second : measured.bits_per_second)
-    path.bits_per_second = nearest_of(rate_classes_mbit, rate / 1'000'000) * 1'000'000;
+    path.bits_per_second = rate_class_for(rate / 1'000'000) * 1'000'000;
   if (is_rdma) path.round_trip = rdma_round_trip;
   return path;
 }

@@ -86,6 +86,9 @@ BOOST_AUTO_TEST_CASE(measurements_that_differ_a_little_give_the_same_model) {
   };
   BOOST_TEST(model({47'000, 820'000'000}) == "50ms,1Gbit/s");
   BOOST_TEST(model({61'000, 1'300'000'000}) == "50ms,1Gbit/s");
+  BOOST_TEST(model({20'000, 400'000'000}) == "20ms,300Mbit/s");
+  BOOST_TEST(model({20'000, 470'000'000}) == "20ms,1Gbit/s");
+  BOOST_TEST(model({20'000, 560'000'000}) == "20ms,1Gbit/s");
   BOOST_TEST(model({UINT32_MAX, UINT64_MAX}) == "200ms,300Gbit/s");
   BOOST_TEST(model({}) == to_string(network_model()));
   BOOST_TEST(model({60, 20'000'000'000, 100'000'000'000}) == "10us,100Gbit/s");
