@@ -63,9 +63,9 @@ void stream_service::waiting_room::finish(std::uint64_t ticket, const std::optio
   if (taken) trouble ? taken.mapped().done.fail(*trouble) : taken.mapped().done.succeed();
 }
 
-void stream_service::waiting_room::cancel(const void* waiter) {
+void stream_service::waiting_room::cancel(const void* wait_id) {
   std::unique_lock lock(mutex_);
-  const auto found = std::ranges::find(waiters_, waiter, [](const auto& entry) { return entry.second.done.id(); });
+  const auto found = std::ranges::find(waiters_, wait_id, [](const auto& entry) { return entry.second.done.id(); });
   if (found == waiters_.end()) return;
   const std::uint64_t ticket = found->first;
   lock.unlock();

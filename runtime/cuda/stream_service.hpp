@@ -24,7 +24,7 @@ class stream_service final : public asio::execution_context::service {
    public:
     /// Completes `done`, through its owner's executor, once the work that is now on `stream` is over.
     void wait(cudaStream_t stream, std::shared_ptr<operation_owner> owner, completion<> done);
-    void cancel(const void* waiter);
+    void cancel(const void* wait_id);
     void clear();
 
    private:
