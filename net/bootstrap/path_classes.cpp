@@ -22,7 +22,7 @@ std::uint64_t nearest_of(std::span<const std::uint64_t> classes, std::uint64_t v
   });
 }
 
-// The rate sizes the data in flight, so too low a class leaves the wire idle, while too high a one only costs memory.
+// The rate sizes the data in flight. Too low a class leaves the wire idle, and usually costs more than too high a one.
 std::uint64_t rate_class_for(std::uint64_t mbit) {
   mbit = std::min(mbit, rate_classes_mbit.back());
   return *std::ranges::find_if(rate_classes_mbit, [mbit](std::uint64_t each) { return mbit <= each * 7 / 5; });
